@@ -1,0 +1,40 @@
+"""`modelyard demo`: a shipped example, from its table to some predictions."""
+
+from pathlib import Path
+
+import modelyard
+from modelyard.cli.running import run_and_show
+from modelyard.kinds import kind_named
+from modelyard.words import Language
+
+EXAMPLES = Path(modelyard.__file__).parent / "examples"
+SHOWN_ROWS = 6
+
+
+def run_demo(kind: str, language: Language, as_json: bool) -> None:
+    job_file = EXAMPLES / kind_named(kind, "KIND").name / "job.yaml"
+    result = run_and_show(job_file, {"language": language}, as_json)
+    if not as_json:
+        _show_predictions(job_file, f"{result.name}/{result.version}")
+
+
+def _show_predictions(job_file: Path, reference: str) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    from modelyard.job_file import load_job
+
+    job, model = load_job(job_file), modelyard.load(reference)
+    rows = job.table("data")
+    rows = rows.take(~model.has_learned(rows)).sample(SHOWN_ROWS)
+    answers = model.predict(rows.frame).with_columns(rows[job.model_dump()["target"]].alias("actual"))
+    shown = Table(*answers.columns, title="\nSome held-out rows", title_justify="left", box=None)
+    for row in answers.iter_rows():
+        shown.add_row(*(f"{cell:,.2f}" if isinstance(cell, float) else str(cell) for cell in row))
+    Console().print(shown)
+    Console(stderr=True, soft_wrap=True).print(
+        f"\nNext: `modelyard ui` compares runs, and `modelyard init DATA --target COLUMN` drafts your own job."
+        f"\nThis one is {job_file}",
+        markup=False,
+        highlight=False,
+    )

@@ -1,0 +1,63 @@
+"""`modelyard init`: a commented job file, drafted from a table."""
+
+import os
+import re
+from pathlib import Path
+
+import yaml
+
+from modelyard.components.features.inference import ID_NAME
+from modelyard.components.features.job import TableJob
+from modelyard.errors import UserError
+from modelyard.job_file import load_job
+from modelyard.kinds import kind_named
+from modelyard.storage import written_whole
+from modelyard.tables.columns import DATES
+
+
+def write_draft(data: Path, target: str, kind: str, output: Path) -> str:
+    if output.exists() and output.stat().st_size:
+        raise UserError(str(output), "This file already exists.", "Move it away, or name another with -o.")
+    given = load_job(None, {"kind": kind, "data": data, "target": target}, source="init")
+    job = kind_named(kind).trainer.settle(given, None)
+    assert isinstance(job, TableJob)
+    text = _draft(job, Path(os.path.relpath(data.resolve(), output.resolve().parent)))
+    with written_whole(output) as draft:
+        draft.write_text(text, encoding="utf-8")
+    return text
+
+
+def _draft(job: TableJob, data: Path) -> str:
+    table = job.table("data")
+    keys = [name for name, read_as in job.types.items() if read_as == "id" or ID_NAME.search(name)]
+    ids = sorted((name for name in keys if table[name].is_unique().all()), key=lambda name: not ID_NAME.search(name))
+    groups = [name for name in keys if name not in ids and job.types[name] == "id"]
+    dates = [name for name, read_as in job.types.items() if read_as in DATES]
+    # Without the name of an id, a unique column may be a row counter, which would change with every export.
+    id_column = next(filter(ID_NAME.search, ids), None)
+    lines = [
+        _line(
+            "name",
+            re.sub(r"[^\w.-]+", "-", data.stem).strip("-.")[:100] or "model",
+            "The model's name in the registry.",
+        ),
+        _line("kind", job.kind),
+        _line("data", data.as_posix(), f"{len(table):,} rows. Paths are relative to this file."),
+        _line("target", job.target),
+        *(_line(key, value, comment, bool(value)) for key, (value, comment) in job.drafted().items()),
+        _line("id", id_column or "COLUMN", "Copied into the predictions.", bool(id_column)),
+        _line("group", next(iter(groups), "COLUMN"), "Rows that share it stay on one side of the split.", bool(groups)),
+        _line("time", next(iter(dates), "COLUMN"), "Test on the latest rows rather than on random ones.", False),
+        _line("ignore", [], "Columns that are not known when you predict.", False),
+        _line("time_budget", 120, "Seconds of training, at most. More buys more members and more tuning.", False),
+        _line("language", "ja", "The report's language: en or ja.", False),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _line(key: str, value: object, comment: str = "", active: bool = True) -> str:
+    # Inside a flow list, the library quotes whatever needs it and keeps to one line.
+    style = '"' if isinstance(value, str) and not value.isprintable() else None
+    written = yaml.safe_dump([value], default_flow_style=True, default_style=style, allow_unicode=True, width=10**6)
+    setting = f"{'' if active else '# '}{key}: {written.strip()[1:-1]}"
+    return f"{setting:<30}  # {comment}" if comment else setting

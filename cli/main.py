@@ -1,0 +1,157 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import modelyard
+from modelyard.errors import StepError, UserError
+from modelyard.words import Language, tell
+
+WRONG_INPUT, NOT_PROMOTED = 2, 3
+
+app = typer.Typer(
+    help=modelyard.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
+InLanguage = Annotated[Language, typer.Option(help="The report's language.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"modelyard {modelyard.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    kind: Annotated[str, typer.Argument(help="The kind of job.")] = "quantity",
+    language: InLanguage = "en",
+    as_json: AsJson = False,
+) -> None:
+    """Train and promote a model on real data that ships with the package."""
+    from modelyard.cli.demo import run_demo
+
+    run_demo(kind, language, as_json)
+
+
+@app.command()
+def init(
+    data: Annotated[Path, typer.Argument(help="A CSV or Parquet table.")],
+    target: Annotated[str, typer.Option(help="The column to predict.")],
+    kind: Annotated[str, typer.Option(help="The kind of job.")] = "quantity",
+    output: Annotated[Path, typer.Option("--output", "-o", help="Where to write the job.")] = Path("job.yaml"),
+) -> None:
+    """Draft a commented job file from a table."""
+    from modelyard.cli.drafting import write_draft
+
+    print(write_draft(data, target, kind, output), end="")
+    tell(f"Wrote {output}. Check it, then: modelyard run {output}")
+
+
+@app.command()
+def run(
+    job: Annotated[Path, typer.Argument(help="The job file.")],
+    require_promotion: Annotated[bool, typer.Option("--require-promotion", help="Exit 3 unless promoted.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a job's pipeline: train, evaluate, register and gate."""
+    from modelyard.cli.running import run_and_show
+
+    if not run_and_show(job, {}, as_json).promoted and require_promotion:
+        raise typer.Exit(NOT_PROMOTED)
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(help="NAME (the champion), NAME@challenger, NAME/VERSION or a folder.")],
+    table: Annotated[Path, typer.Argument(metavar="INPUT", help="A CSV or Parquet table.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .csv or .parquet file to write.")],
+    explain: Annotated[bool, typer.Option("--explain", help="Add each row's top three reasons.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Predict a file of any size, a batch at a time."""
+    from modelyard.tables.reading import read_batches
+    from modelyard.tables.writing import write_table
+
+    _refuse_overwriting(table, output)
+    batches = read_batches(table)
+    rows = write_table(modelyard.load(model).predict_batches(batches, explain), output)
+    _finish(as_json, f"Wrote {rows:,} rows to {output}", rows=rows, output=str(output))
+
+
+@app.command()
+def report(
+    table: Annotated[Path, typer.Argument(help="A table of actual and predicted values.")],
+    actual: Annotated[str, typer.Option(help="The column of true quantities.")] = "actual",
+    predicted: Annotated[
+        str | None, typer.Option(help="The column of predictions, unless there are p_ge_ ones.")
+    ] = None,
+    thresholds: Annotated[str, typer.Option(help="Such as 1,2,5,10. Proposed if left out.")] = "",
+    output: Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")] = Path("report.html"),
+    language: InLanguage = "en",
+    as_json: AsJson = False,
+) -> None:
+    """Make the quantity report from anyone's predictions."""
+    _refuse_overwriting(table, output)
+    cuts = thresholds.replace(",", " ").split()
+    modelyard.report(table, actual, predicted, thresholds=cuts, output=output, language=language)
+    _finish(as_json, f"Report: {output}", report=str(output))
+
+
+@app.command("compile")
+def compile_(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write into.")],
+    image: Annotated[str | None, typer.Option(help="The container image that runs the steps.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write each kind's Kubeflow pipeline as YAML."""
+    from modelyard.pipelines.dag import DEFAULT_IMAGE, compile_pipelines
+
+    paths = [str(path) for path in compile_pipelines(output, image or DEFAULT_IMAGE)]
+    _finish(as_json, f"Wrote {', '.join(paths)}", pipelines=paths)
+
+
+@app.command()
+def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on, on loopback.")] = 5000) -> None:
+    """Open MLflow's pages, to compare runs and versions."""
+    from modelyard.registry.ui import serve_ui
+
+    serve_ui(port)
+
+
+def _refuse_overwriting(source: Path, output: Path) -> None:
+    if source.exists() and output.exists() and source.samefile(output):
+        raise UserError(str(output), "This is the input file.", "Write to another path.")
+
+
+def _finish(as_json: bool, message: str, **result: object) -> None:
+    import json
+
+    tell(message)
+    if as_json:
+        print(json.dumps(result))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that clean-up runs.
+    try:
+        app()
+    except (UserError, StepError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(WRONG_INPUT if isinstance(error, UserError) else 1)

@@ -1,0 +1,46 @@
+"""Show a run to a person: its steps as they finish, then the outcome."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from modelyard.pipelines.local import RunResult, run_locally
+from modelyard.pipelines.progress import Display, Step
+
+NAME_WIDTH = 32
+
+
+class Terminal(Display):
+    def __init__(self) -> None:
+        # Users' column names pass through here, so nothing is read as markup.
+        self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self.status = self.console.status("starting")
+
+    def started(self, name: str) -> None:
+        self.status.update(Text(name))
+
+    def finished(self, step: Step) -> None:
+        took = ("cached", "dim") if step.cached else f"{step.seconds:4.1f} s"
+        self.console.print(Text.assemble(("✓ ", "green"), step.name.ljust(NAME_WIDTH), took))
+
+    def note(self, text: str) -> None:
+        self.console.print(f"  {text}", style="dim")
+
+
+def run_and_show(job: Path, overrides: dict[str, Any], as_json: bool) -> RunResult:
+    terminal = Terminal()
+    with terminal.status:
+        result = run_locally(job, overrides, terminal)
+    role, colour = ("champion", "green") if result.promoted else ("challenger, not promoted", "yellow")
+    headline = (f"\n{result.name} version {result.version} is {role}. ", f"bold {colour}")
+    terminal.console.print(Text.assemble(headline, result.reason))
+    terminal.console.print(f"Report: {result.report}")
+    if result.scores:
+        terminal.console.print(f"The champion's answers for the population: {result.scores}")
+    if as_json:
+        print(json.dumps(dataclasses.asdict(result)))
+    return result

@@ -1,0 +1,1 @@
+"""Metrics, the paired comparison, and the report page."""

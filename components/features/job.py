@@ -1,0 +1,43 @@
+"""The settings of a job that predicts one column of a table from the others."""
+
+from typing import ClassVar, Self
+
+from pydantic import model_validator
+
+from modelyard.job import Job, OneOrMore
+from modelyard.tables.columns import ColumnType
+
+
+class TableJob(Job):
+    INPUTS: ClassVar[tuple[str, ...]] = (*Job.INPUTS, "population")
+    COLUMN_KEYS: ClassVar[tuple[str, ...]] = ("target", "id", "group", "time", "ignore", "split_by")
+    UNKNOWN_COLUMN_ADVICE: ClassVar[str] = ""
+
+    target: str
+    population: str | None = None
+    types: dict[str, ColumnType] = {}
+    split_by: OneOrMore[str] = []
+    holdout_from: str | None = None
+
+    @property
+    def other_labels(self) -> list[str]:
+        """Columns that may be learned as labels but are not known at prediction."""
+        return []
+
+    @property
+    def non_features(self) -> set[str]:
+        return {name for name in (self.target, self.id, self.group, *self.ignore, *self.other_labels) if name}
+
+    @property
+    def features(self) -> list[str]:
+        """The columns to learn from. Complete once the job is settled."""
+        excluded = self.non_features
+        return [name for name, column_type in self.types.items() if name not in excluded and column_type != "id"]
+
+    @model_validator(mode="after")
+    def _roles_are_distinct(self) -> Self:
+        if self.target in (self.id, self.group, self.time, *self.ignore, *self.other_labels, *self.split_by):
+            raise ValueError(f"{self.target!r} is the target, so take it out of the other keys")
+        if self.holdout_from and not self.time:
+            raise ValueError("`holdout_from` needs `time` to name a column")
+        return self

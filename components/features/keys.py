@@ -1,0 +1,142 @@
+"""Hashed keys that identify rows across files and releases. Splits and the gate both rest on them.
+
+Saved models hold these hashes, so the functions here must never change their answers.
+"""
+
+import hashlib
+import io
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from modelyard.components.features.job import TableJob
+from modelyard.model_format import Files
+from modelyard.tables import cells
+from modelyard.tables.columns import DATES, PARSERS, ColumnType, mapped, numbers
+from modelyard.tables.table import Array, Table, header_key
+
+COPY = "__copy__"
+"""A column that carries each row's `copy_numbers` past a split, since they depend on the whole table."""
+TRUE_DUPLICATES = 5
+
+
+def mixed(values: Array, salt: int = 0) -> Array:
+    """SplitMix64's finaliser: every input bit moves every output bit."""
+    bits = values.astype(np.uint64) + np.uint64((0x9E3779B97F4A7C15 * (salt + 1)) % 2**64)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(bits ^ (bits >> np.uint64(31)))
+
+
+def _text_hash(text: str | None) -> int:
+    return 0 if text is None else int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
+
+
+def cell_hashes(table: Table, name: str, read_as: ColumnType) -> Array:
+    """A hash of each cell's meaning, whatever its spelling or file format. An empty cell gives 0."""
+    if read_as not in PARSERS:
+        return np.array(mapped(table[name], lambda cell: _text_hash(cells.label(cell))), np.uint64)
+    values = numbers(table, name, read_as) + 0.0  # Adding zero turns -0.0 into 0.0.
+    # Rounding hides the digits that a trip through CSV may lose.
+    with np.errstate(over="ignore"):
+        rounded = values.round(3) if read_as in DATES else values.astype(np.float32).astype(np.float64)
+    exact = np.where(values == values.round(), values, rounded)
+    return np.where(np.isnan(values), np.uint64(0), mixed(exact.view(np.uint64)))
+
+
+def content_hashes(table: Table, columns: dict[str, ColumnType]) -> Array:
+    total = np.zeros(len(table), np.uint64)
+    for name, read_as in columns.items():
+        total += mixed(cell_hashes(table, name, read_as), salt=_text_hash(header_key(name)))
+    return total
+
+
+def copy_numbers(hashes: Array) -> Array:
+    """0 for a row's first few copies, then each further copy's own number.
+
+    True duplicates thus share a key and stay together, while a table with few distinct rows still splits evenly.
+    """
+    counted = pl.DataFrame({"hash": hashes}).select(pl.int_range(pl.len()).over("hash")).to_series().to_numpy()
+    return np.where(counted < TRUE_DUPLICATES, 0, counted).astype(np.uint64)
+
+
+class Identity(BaseModel):
+    """What tells rows apart: the `name` column (a group or an id) where it is filled, else the row's `content`."""
+
+    name: str | None
+    content: dict[str, ColumnType]
+    time: dict[str, ColumnType] = {}
+
+    @classmethod
+    def of(cls, job: TableJob) -> Self:
+        content = {name: job.types[name] for name in job.split_by}
+        time = {job.time: job.types[job.time]} if job.time else {}
+        if job.id and not job.group and isinstance(job.holdout, str):
+            # Two files may both number their rows from 1, so the id alone does not make two rows the same.
+            return cls(name=None, content=content | {job.id: "id"}, time=time)
+        return cls(name=job.group or job.id, content=content, time=time)
+
+    def names(self, table: Table) -> Array:
+        return cell_hashes(table, self.name, "id") if self.name else np.zeros(len(table), np.uint64)
+
+    def bare_units(self, table: Table) -> tuple[Array, Array]:
+        """Each row's hash before copies are told apart, and which rows have no name."""
+        hashes = self.names(table)
+        unnamed = hashes == 0
+        if unnamed.any():
+            hashes[unnamed] = content_hashes(table.take(unnamed), self.content)
+        return hashes, unnamed
+
+    def units(self, table: Table) -> Array:
+        """Rows with the same unit fall on the same side of any split."""
+        if COPY not in table.frame.columns:
+            return self.own_units(table)
+        hashes, unnamed = self.bare_units(table)
+        return mixed(hashes + table[COPY].to_numpy() * unnamed)
+
+    def own_units(self, table: Table) -> Array:
+        """The units with copies counted within this table alone."""
+        hashes, unnamed = self.bare_units(table)
+        return mixed(hashes + copy_numbers(hashes) * unnamed)
+
+    def keys(self, table: Table) -> Array:
+        """A group's later rows are new to a model that was split by time, so the time is part of the key."""
+        return np.asarray(self.units(table) + content_hashes(table, self.time))
+
+
+@dataclass(frozen=True)
+class Learned:
+    """The keys of the rows that a model learned from. Pretraining may add keys of other identities."""
+
+    sets: list[tuple[Identity, Array]]
+    last_time: float | None = None
+
+    def covers(self, table: Table) -> Array:
+        return np.asarray(np.any([np.isin(identity.keys(table), keys) for identity, keys in self.sets], axis=0))
+
+    def __add__(self, other: "Learned") -> "Learned":
+        merged: dict[str, tuple[Identity, Array]] = {}
+        for identity, keys in self.sets + other.sets:
+            _, before = merged.get(name := identity.model_dump_json(), (identity, keys))
+            merged[name] = (identity, np.union1d(before, keys))
+        return Learned(list(merged.values()), self.last_time)
+
+    def files(self) -> Files:
+        packed = io.BytesIO()
+        np.savez(packed, *(np.unique(keys) for _, keys in self.sets))
+        index = _Index(identities=[identity for identity, _ in self.sets], last_time=self.last_time)
+        return {"learned.json": index.model_dump_json().encode(), "learned.npz": packed.getvalue()}
+
+    @classmethod
+    def from_files(cls, files: Files) -> "Learned":
+        keys = np.load(io.BytesIO(files["learned.npz"]))
+        index = _Index.model_validate_json(files["learned.json"])
+        return cls([(identity, keys[f"arr_{n}"]) for n, identity in enumerate(index.identities)], index.last_time)
+
+
+class _Index(BaseModel):
+    identities: list[Identity]
+    last_time: float | None

@@ -1,0 +1,125 @@
+"""Check a table job against its data, and fill in what it leaves open."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from modelyard.components.features.inference import column_type, is_blank
+from modelyard.components.features.job import TableJob
+from modelyard.components.features.splits import choose_cut, cut_of, times
+from modelyard.errors import UserError, quoted, suggestion
+from modelyard.tables.columns import DATES, NUMBERS, PARSERS, ColumnType, distinct_texts, numbers, spelling_of
+from modelyard.tables.table import Array, Table
+from modelyard.words import tell
+
+FEWEST_ROWS = 30
+FEWEST_GROUPS = 10
+MOST_COLUMNS = 1000
+
+J = TypeVar("J", bound=TableJob)
+
+
+def settle_columns(job: J, champion: TableJob | None) -> J:
+    """The job with its columns spelled as the table spells them, and with each one's type but the target's."""
+    table = job.table("data")
+    if table.frame.width > MOST_COLUMNS:
+        cause = f"The table has {table.frame.width:,} columns; the limit is {MOST_COLUMNS:,}."
+        raise UserError(table.source, cause, "Keep those that may bear on the target.")
+    job = _with_headers(job, table)
+    if job.population:
+        job = _without_unknown_to_population(job)
+    known = (champion.types if champion else {}) | job.types
+    skipped = job.non_features - {job.time, *job.other_labels, *job.split_by}
+    found = {name: column_type(table, name, known.get(name)) for name in table.frame.columns if name not in skipped}
+    types = {name: read_as for name, read_as in found.items() if read_as}
+    job = job.replacing(types=types | {name: read_as for name, read_as in job.types.items() if name == job.target})
+    for key in ("holdout", "population"):
+        if key in job.inputs():
+            _check_readable(job, job.table(key))
+    return _with_split_columns(job, champion)
+
+
+def _with_headers(job: J, table: Table) -> J:
+    def header(key: str, name: str) -> str:
+        if found := table.find(name):
+            return found
+        raise job.error(key, f"{table.source} has no column {name!r}.", suggestion(name, table.frame.columns))
+
+    named: dict[str, object] = {"types": {header("types", name): read_as for name, read_as in job.types.items()}}
+    for key in job.COLUMN_KEYS:
+        value = getattr(job, key)
+        named[key] = [header(key, name) for name in value] if isinstance(value, list) else value and header(key, value)
+    return job.replacing(**named)
+
+
+def _without_unknown_to_population(job: J) -> J:
+    population = job.table("population")
+    candidates = [name for name in job.table("data").frame.columns if name not in job.non_features]
+    unknown = [name for name in candidates if not population.find(name) or not column_type(population, name, None)]
+    if unknown:
+        tell(f"Not features, being absent or empty in the population: {quoted(unknown)}.{job.UNKNOWN_COLUMN_ADVICE}")
+    return job.replacing(ignore=[*job.ignore, *unknown])
+
+
+def _check_readable(job: TableJob, table: Table) -> None:
+    table.require(job.features)
+    for name in job.features:
+        if job.types[name] in PARSERS:
+            numbers(table, name, job.types[name])
+
+
+def _with_split_columns(job: J, champion: TableJob | None) -> J:
+    """Keep hashing the champion's columns, so that adding or ignoring one does not deal the rows again."""
+    table = job.table("data")
+    if job.split_by:
+        return job.replacing(split_by=[name for name in job.split_by if name in job.types])
+    if champion and all(name in table.frame.columns and name != job.target for name in champion.split_by):
+        types = {name: champion.types[name] for name in champion.split_by if name not in job.types}
+        try:
+            for name, read_as in types.items():
+                column_type(table, name, read_as)
+            return job.replacing(split_by=champion.split_by, types=job.types | types)
+        except UserError:
+            pass  # An ignored column no longer reads as it did, so the old keys are out of reach.
+    return job.replacing(split_by=[name for name in job.features if not is_blank(table, name, job.types[name])])
+
+
+def number_spelling(job: TableJob, champion: TableJob | None) -> ColumnType:
+    """Whether a numeric target is written with a decimal point or a decimal comma."""
+    given = ((champion.types if champion else {}) | job.types).get(job.target)
+    preferred, column = given if given in NUMBERS else "number", job.table("data")[job.target]
+    assert preferred
+    return preferred if column.dtype.is_numeric() else spelling_of(distinct_texts(column), preferred) or preferred
+
+
+def settle_rows(job: J, labelled: Array, champion: TableJob | None, champion_end: float | None) -> J:
+    """The job with the start of its held-out period, once the table is known to have rows enough."""
+    table = job.table("data").take(labelled)
+    if len(table) < FEWEST_ROWS:
+        cause = f"Only {len(table)} rows have a value for {job.target!r}."
+        raise UserError(table.source, cause, f"At least {FEWEST_ROWS} are needed; a few hundred are better.")
+    if not job.features:
+        cause = "No column is left to learn from: each is an id, empty or left out by the job."
+        raise UserError(table.source, cause, "Add columns that describe each row, or set a column's `types`.")
+    if job.group and 0 < (groups := table[job.group].drop_nulls().n_unique()) < FEWEST_GROUPS:
+        cause = f"{job.group!r} has only {groups} values, too few to hold some out."
+        raise job.error("group", cause, f"Name a column with {FEWEST_GROUPS} or more, or leave `group` out.")
+    return _with_cut(job, table, champion, champion_end) if job.time else job
+
+
+def _with_cut(job: J, table: Table, champion: TableJob | None, champion_end: float | None) -> J:
+    assert job.time
+    if job.types.get(job.time) not in (*DATES, *NUMBERS):
+        is_running_number = table[job.time].cast(int, strict=False).count() > 0
+        job = job.replacing(types=job.types | {job.time: "number" if is_running_number else "date"})
+    moments = times(job, table)
+    if np.isnan(moments).any():
+        position = int(np.isnan(moments).argmax())
+        raise table.cell_error(job.time or "", position, "The time is empty.", "Fill it in, or remove the row.")
+    if job.holdout_from:
+        cut_of(job)
+    if job.holdout_from or isinstance(job.holdout, str):
+        return job
+    if champion is None or champion.time != job.time:
+        champion, champion_end = None, None
+    return job.replacing(holdout_from=choose_cut(job, moments, champion and champion.holdout_from, champion_end))

@@ -1,0 +1,1 @@
+"""The boosters, nets and blending that quantity and AutoML jobs share."""

@@ -1,0 +1,61 @@
+"""Weigh the members by their out-of-fold answers, drop those that add nothing, and calibrate the rest."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from modelyard.components.learners.calibration import fit_head
+from modelyard.components.learners.ensemble import Blend, log_odds
+from modelyard.components.learners.member import Trained
+from modelyard.components.learners.task import METRICS, Task
+from modelyard.tables.table import Array
+
+ROUNDS = 20
+WORTH_KEEPING = 3e-4
+"""The least share of the loss that a member must save."""
+CALIBRATION_CAUTION = 100.0
+MOST_CELLS = 400_000
+
+
+def blend(task: Task, trained: list[Trained], labels: Array) -> Blend:
+    rows = slice(MOST_CELLS // task.width)
+    answers, labels = np.stack([member.out_of_fold[rows] for member in trained]), labels[rows]
+    # Counts of right choices move in jumps, which weights would overfit; the choice is tuned afterwards.
+    metric = "log_loss" if METRICS[task.metric].judges_choice else task.metric
+    weights = choose_weights(lambda weights: task.loss(np.tensordot(weights, answers, 1), labels, metric), len(trained))
+    members = [
+        one.member.model_copy(update={"weight": weight}) for one, weight in zip(trained, weights.tolist(), strict=True)
+    ]
+    result = Blend(task=task, members=[member for member in members if member.weight])
+    mixed = np.tensordot(weights, answers, 1)
+    if task.shape != "number":
+        result.calibration = fit_head(task, log_odds(task, mixed), labels, slopes=1, caution=CALIBRATION_CAUTION)
+    if METRICS[task.metric].judges_choice:
+        result.task = _with_leanings(task, result.calibrated(mixed), labels)
+    return result
+
+
+def choose_weights(loss: Callable[[Array], float], count: int) -> Array:
+    """Add whichever member helps most, again and again; then take out those that hardly matter."""
+    votes = np.zeros(count)
+    for round_number in range(1, ROUNDS + 1):
+        votes += min(np.eye(count), key=lambda vote: loss((votes + vote) / round_number))
+    weights = votes / ROUNDS
+    tolerated = loss(weights) * (1 + WORTH_KEEPING)
+    while np.count_nonzero(weights) > 1:
+        without = [others / others.sum() for others in weights * (1 - np.eye(count)[weights > 0])]
+        if loss(leanest := min(without, key=loss)) > tolerated:
+            break
+        weights = leanest
+    return weights
+
+
+def _with_leanings(task: Task, chances: Array, labels: Array) -> Task:
+    """Favour rare classes as far as the metric rewards it. The chances themselves stay calibrated."""
+    rarity = 1 / np.maximum(task.naive, 1 / len(labels))
+    # For accuracy the likeliest class is best, and for balanced accuracy the likeliest relative to its base rate.
+    powers = {"accuracy": [0.0], "balanced_accuracy": [1.0]}.get(task.metric, np.linspace(0, 1, 21).tolist())
+    options = [task.model_copy(update={"leanings": (rarity**power).tolist()}) for power in powers]
+    if task.metric == "f1" and task.width == 2:  # Even classes have no rarer one to lean to by a power.
+        options = [task.model_copy(update={"leanings": [1, odds]}) for odds in np.geomspace(0.02, 50, 61).tolist()]
+    return min(options, key=lambda option: option.loss(chances, labels))

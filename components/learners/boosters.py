@@ -1,0 +1,178 @@
+"""LightGBM members."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import lightgbm
+import numpy as np
+
+from modelyard.components.learners.calibration import fit_head
+from modelyard.components.learners.dataset import Dataset
+from modelyard.components.learners.ensemble import Graph, Head, Member, in_chunks, with_positions
+from modelyard.components.learners.member import BoosterRecipe, Deadline, Trained
+from modelyard.components.learners.scaling import scaled, unbiased
+from modelyard.components.learners.tree_export import Tree, booster_trees, to_onnx
+from modelyard.storage import cores
+from modelyard.tables.table import Array
+
+# Column-wise histograms give the same trees on any number of cores.
+FIXED: dict[str, Any] = {"verbose": -1, "deterministic": True, "force_col_wise": True, "feature_pre_filter": False}
+CHECK_EVERY = 10
+PATIENCE = 4
+NEGLIGIBLE = 1e-4
+"""A check that lowers the loss by a smaller share is not worth its trees' time at prediction."""
+
+
+class View(NamedTuple):
+    """The task as one problem for LightGBM."""
+
+    matrix: Array
+    target: Array
+    rows: Array
+    """The dataset's row behind each row of the matrix."""
+    objective: dict[str, Any]
+    head: Head
+
+
+class Boosted(NamedTuple):
+    booster: lightgbm.Booster
+    rounds: int
+    loss: float
+
+
+def view_of(recipe: BoosterRecipe, dataset: Dataset) -> View:
+    task, matrix, labels = dataset.task, dataset.matrix, dataset.labels
+    rows = np.arange(len(labels))
+    if recipe.view == "chain":
+        rows, positions = np.nonzero(labels[:, None] >= np.arange(task.width))
+        pairs = with_positions(matrix, rows, positions)
+        return View(pairs, labels[rows] > positions, rows, {"objective": "binary"}, Head(link="chain"))
+    if recipe.view == "score":
+        return View(matrix, labels / task.width, rows, {"objective": "cross_entropy"}, Head(link="cumulative"))
+    if task.shape == "number":
+        values, head = scaled(labels, recipe.on_logs)
+        return View(matrix, values, rows, {"objective": "l1" if task.metric == "mae" else "l2"}, head)
+    if task.width == 2:
+        return View(matrix, labels, rows, {"objective": "binary"}, Head(link="binary"))
+    return View(matrix, labels, rows, {"objective": "multiclass", "num_class": task.width}, Head(link="softmax"))
+
+
+def boost(
+    parameters: dict[str, Any],
+    sides: tuple[lightgbm.Dataset, lightgbm.Dataset | None],
+    rounds: int,
+    deadline: Deadline,
+    on_check: Callable[[int, float], None] | None = None,
+) -> Boosted:
+    """Add trees until the loss on the second side stops falling, or the rounds or the time run out."""
+    training, validation = sides
+    booster = lightgbm.Booster(parameters, training)
+    if validation:
+        booster.add_valid(validation, "validation")
+    best = Boosted(booster, 0, np.inf)
+    for done in range(1, rounds + 1):
+        last = booster.update() or done == rounds or deadline.passed
+        if done % CHECK_EVERY and not last:
+            continue
+        loss = booster.eval_valid()[0][2] if validation else 1 / done
+        if loss < best.loss * (1 - NEGLIGIBLE):
+            best = Boosted(booster, done, loss)
+        if on_check:
+            on_check(done, best.loss)
+        if last or done - best.rounds >= max(PATIENCE * CHECK_EVERY, 2 / parameters["learning_rate"]):
+            break
+    return best
+
+
+def train(recipe: BoosterRecipe, dataset: Dataset, pretrained: Path | None, deadline: Deadline) -> Trained:
+    view = view_of(recipe, dataset)
+    parameters = FIXED | view.objective | recipe.parameters | {"seed": recipe.seed, "num_threads": cores()}
+    usable = view.rows < (recipe.most_rows or len(dataset.labels))  # Rows lie in hashed order, so this is a sample.
+    target = view.target[usable].astype(np.float32)
+    binned = lightgbm.Dataset(view.matrix[: usable.sum()], target, params=parameters, free_raw_data=False).construct()
+    folds = dataset.folds[view.rows[usable]]
+    sides = [(_subset(binned, folds != fold), _subset(binned, folds == fold)) for fold in range(recipe.validated)]
+
+    trials: list[dict[str, Any]] = []
+    if recipe.trials:
+        from modelyard.components.learners.tuning import tune
+
+        def trial(tried: dict[str, Any], until: Deadline, on_check: Callable[[int, float], None]) -> float:
+            return boost(parameters | tried, sides[0], recipe.rounds, until, on_check).loss
+
+        tuned, trials = tune(trial, recipe, len(dataset.labels), deadline.share(0.6))
+        parameters |= tuned
+
+    bag = _cross_validate(parameters, sides, recipe.rounds, deadline.share(0.55 if recipe.refit else 0.85))
+    outputs, pairs = view.objective.get("num_class", 1), dataset.task.width if recipe.view == "chain" else 0
+    validated = np.flatnonzero(dataset.folds < recipe.validated)
+    scores = np.zeros((len(validated), pairs or outputs))
+    bagged = [_trees(boosted, outputs) for boosted in bag]
+    for fold, trees in enumerate(bagged):
+        inside = dataset.folds[validated] == fold
+        graph = Graph(to_onnx(trees, view.matrix.shape[1], outputs), pairs)
+        scores[inside] = in_chunks(graph, dataset.matrix[validated[inside]])
+
+    if recipe.refit:
+        # More rows bear more trees.
+        rounds = round(np.mean([boosted.rounds for boosted in bag]) / (1 - 0.5 / dataset.outline.folds))
+        refitted = boost(parameters, (binned, None), rounds, deadline.share(0.9))
+        bagged = [_trees(refitted, outputs)] if refitted.rounds >= 0.7 * rounds else bagged
+    shipped = [tree._replace(values=tree.values / len(bagged)) for trees in bagged for tree in trees]
+
+    head, labels = view.head, dataset.labels[validated]
+    if recipe.view == "score":
+        head = fit_head(dataset.task, scores, labels, slopes=dataset.task.width, caution=0.05)
+    elif dataset.task.metric == "rmse":
+        head = unbiased(head, scores, labels)
+    member = Member(name=recipe.name, head=head, pairs=pairs)
+    return Trained(member, to_onnx(shipped, view.matrix.shape[1], outputs), head(scores), trials)
+
+
+def _subset(binned: lightgbm.Dataset, rows: Array) -> lightgbm.Dataset:
+    return binned.subset(np.flatnonzero(rows).tolist()).construct()
+
+
+def _cross_validate(
+    parameters: dict[str, Any], sides: list[tuple[lightgbm.Dataset, lightgbm.Dataset]], rounds: int, deadline: Deadline
+) -> list[Boosted]:
+    """Folds side by side on a core each are quicker than one after another on all cores."""
+    bag: list[Boosted] = []
+    while waiting := sides[len(bag) :]:
+        wave, until = waiting[: cores()], deadline.share(1 / -(-len(waiting) // cores()))
+        if 2 * len(wave) <= cores():
+            # In this thread: a second team of OpenMP threads would make both sleep at every barrier.
+            bag.append(boost(parameters, wave[0], rounds, deadline.share(1 / len(waiting))))
+            continue
+        with ThreadPoolExecutor(len(wave)) as pool:
+            jobs = [pool.submit(boost, parameters | {"num_threads": 1}, pair, rounds, until) for pair in wave]
+        bag += [job.result() for job in jobs]
+    return bag
+
+
+def _trees(boosted: Boosted, outputs: int) -> list[Tree]:
+    return list(booster_trees(boosted.booster.model_to_string(num_iteration=boosted.rounds), outputs))
+
+
+def plain_baseline(dataset: Dataset) -> Trained:
+    """LightGBM as it comes: one booster, or one for each threshold. Reports show it beside the members."""
+    task, parameters = dataset.task, FIXED | {"num_threads": cores()}
+    if task.shape == "ordinal":
+        targets, objective, head = list(task.truth(dataset.labels).T), {"objective": "binary"}, Head(link="sigmoid")
+    else:
+        plain = BoosterRecipe(name="", title=("", ""), family="", parameters={}, rounds=0)
+        _, target, _, objective, head = view_of(plain, dataset)
+        targets = [target]
+    classes = int(objective.get("num_class", 1))
+    binned = lightgbm.Dataset(dataset.matrix, targets[0], params=parameters).construct()
+    trees = [
+        tree._replace(first_output=tree.first_output + number)
+        for number, target in enumerate(targets)
+        for tree in booster_trees(
+            lightgbm.train(parameters | objective, binned.set_label(target)).model_to_string(), classes
+        )
+    ]
+    graph = to_onnx(trees, dataset.matrix.shape[1], classes * len(targets))
+    return Trained(Member(name="baseline", head=head), graph, np.empty(0))

@@ -1,0 +1,78 @@
+"""Train nets by gradient descent, stopping when the held-back rows' loss stops falling."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from modelyard.components.learners.member import Deadline
+from modelyard.components.learners.network import Nets
+
+MEMORY_EPOCHS = 7
+"""Weight decay is set so that a weight fades over this many epochs."""
+FEWEST_STEPS_BETWEEN_CHECKS = 10
+
+
+@dataclass(frozen=True)
+class Schedule:
+    rows: int
+    epochs: int
+    rate: float = 0.01
+
+    @property
+    def batch(self) -> int:
+        return min(max(self.rows // 16, 16), max(256, min(self.rows // 200, 1024)), self.rows)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.rows // self.batch
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _batches(schedule: Schedule, generator: torch.Generator) -> Iterator[Tensor]:
+    for _ in range(schedule.epochs):
+        order = torch.randperm(schedule.rows, generator=generator, device=generator.device)
+        yield from order[: schedule.steps_per_epoch * schedule.batch].split(schedule.batch)
+
+
+def descend(
+    nets: Nets,
+    batch_loss: Callable[[Tensor, Tensor], Tensor],
+    validation_loss: Callable[[Tensor], float],
+    schedule: Schedule,
+    deadline: Deadline,
+) -> None:
+    """Leave in `nets.weights` the best running average of the weights.
+
+    Averaging stands in for a falling learning rate, so training can stop at any step.
+    """
+    weights = nets.weights.clone().requires_grad_()
+    average, first, second = nets.weights.clone(), torch.zeros_like(weights), torch.zeros_like(weights)
+    counter = torch.zeros((), device=weights.device)
+    decay = 1 / (schedule.rate * max(200, MEMORY_EPOCHS * schedule.steps_per_epoch))
+    total, next_check = schedule.epochs * schedule.steps_per_epoch, FEWEST_STEPS_BETWEEN_CHECKS
+    best_loss, best_step = float("inf"), 0
+    for step, rows in enumerate(_batches(schedule, nets.generator), 1):
+        [gradient] = torch.autograd.grad(batch_loss(weights, rows), weights)
+        with torch.no_grad():
+            # The function rather than the class, which takes most of a second to import.
+            adamw(
+                [weights], [gradient], [first], [second], [], [counter],
+                fused=True, amsgrad=False, maximize=False, beta1=0.9, beta2=0.98, eps=1e-8,
+                lr=schedule.rate * min(1, step / 10), weight_decay=decay,
+            )  # fmt: skip
+            average.lerp_(weights, 1 - (1 - 1 / step) ** 6)
+            last = step == total or deadline.passed
+            if step < next_check and not last:
+                continue
+            next_check = step + max(FEWEST_STEPS_BETWEEN_CHECKS, step // 6)
+            if (loss := validation_loss(average)) < best_loss:
+                best_loss, best_step = loss, step
+                nets.weights.copy_(average)
+        if last or step > 1.5 * best_step + 4 * FEWEST_STEPS_BETWEEN_CHECKS:
+            return

@@ -1,0 +1,120 @@
+"""A saved table model: an encoder and a blend. A kind adds how its target is read and how its answers are shown."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from modelyard.components.features.encoder import Encoder
+from modelyard.components.features.inference import is_blank
+from modelyard.components.features.job import TableJob
+from modelyard.components.features.keys import Learned
+from modelyard.components.learners.ensemble import Blend, Ensemble
+from modelyard.components.learners.explaining import reasons
+from modelyard.components.learners.task import Task
+from modelyard.errors import UserError, quoted
+from modelyard.model import Answers, Loss, Model
+from modelyard.model_format import Files
+from modelyard.tables.table import Array, Table
+
+IMPORTANT_SHARE = 0.05
+FEWEST_BLANK_ROWS = 20
+"""In a smaller batch, a blank column may just be a few rows with missing values."""
+
+
+class Description(BaseModel):
+    blend: Blend
+    importance: dict[str, float]
+
+
+class TableModel(Model):
+    job: TableJob
+
+    def __init__(self, job: TableJob, files: Files) -> None:
+        super().__init__(job, files)
+        self.encoder = Encoder.model_validate_json(files["encoder.json"])
+        description = Description.model_validate_json(files["model.json"])
+        self.blend, self.importance = description.blend, description.importance
+        important = min(IMPORTANT_SHARE, max(self.importance.values()))
+        self._needed = [
+            encoding
+            for encoding in self.encoder.encodings
+            if self.importance[encoding.column] >= important and encoding.blank_share < 0.5
+        ]
+
+    @abstractmethod
+    def labels(self, table: Table) -> Array:
+        """The table's true targets, as the task numbers them."""
+
+    @abstractmethod
+    def shown(self, answers: Array) -> Answers:
+        """The output columns."""
+
+    @abstractmethod
+    def headline(self, answers: Array, original: Array) -> Array:
+        """The one number a row that reasons explain, given the rows' `original` answers."""
+
+    @property
+    def task(self) -> Task:
+        return self.blend.task
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.encoder.slots)
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self.blend, self.files)
+
+    @cached_property
+    def learned(self) -> Learned:
+        return Learned.from_files(self.files)
+
+    def answers(self, table: Table) -> Array:
+        return self.ensemble(self.encoder.encode(table))
+
+    def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
+        blank, rows = self._needed, 0
+        for table in batches:
+            yield table, self._answer(table, explain)
+            blank = [encoding for encoding in blank if is_blank(table, encoding.column, encoding.read_as)]
+            rows += len(table)
+        if blank and rows >= FEWEST_BLANK_ROWS:
+            names = quoted(encoding.column for encoding in blank)
+            cause = f"All {rows:,} rows are blank in {names}, which the model relies on."
+            raise UserError(table.source, cause, "Check the export, or train a model with that under `ignore`.")
+
+    def _answer(self, table: Table, explain: bool) -> Answers:
+        matrix = self.encoder.encode(table)
+        answers = self.ensemble(matrix)
+        if not explain:
+            return self.shown(answers)
+        why = reasons(lambda changed: self.headline(self.ensemble(changed), answers), self.encoder, table, matrix)
+        return self.shown(answers) | why
+
+    def loss(self, table: Table, of: Self | None = None) -> Loss:
+        return self._loss((of or self).answers(table), table)
+
+    def naive_loss(self, table: Table) -> Loss:
+        return self._loss(self.task.naive_answers(len(table)), table)
+
+    def _loss(self, answers: Array, table: Table) -> Loss:
+        labels = self.labels(table)
+        return lambda rows: self.task.loss(answers[rows], labels[rows])
+
+    @property
+    def loss_name(self) -> str:
+        return self.task.loss_name
+
+    def has_learned(self, table: Table) -> Array:
+        return np.asarray(self.learned.covers(table))
+
+    def differs_from(self, champion: Model) -> str | None:
+        if not isinstance(champion, type(self)):
+            return f"that is of kind {champion.job.kind}"
+        if champion.job.target != self.job.target:
+            return f"that predicts {champion.job.target!r}"
+        return None

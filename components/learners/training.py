@@ -1,0 +1,104 @@
+"""The steps of training that quantity and AutoML jobs share, before and after the members."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from modelyard.components.features import leaks
+from modelyard.components.features.encoder import Encoder
+from modelyard.components.features.fitting import ColumnPlan, Rows, fit_encoder
+from modelyard.components.features.job import TableJob
+from modelyard.components.features.keys import Identity, Learned
+from modelyard.components.features.rows import read_summary
+from modelyard.components.features.splits import assign_folds
+from modelyard.components.learners.dataset import Dataset, Outline
+from modelyard.components.learners.ensemble import Ensemble
+from modelyard.components.learners.explaining import importance
+from modelyard.components.learners.member import load_parts
+from modelyard.components.learners.model import Description
+from modelyard.components.learners.task import Task
+from modelyard.model_format import Files
+from modelyard.tables.handover import UNIT
+from modelyard.tables.table import Array, Table
+from modelyard.words import Words, tell
+
+FOLD_ROWS = 15_000
+SHIPPED = "shipped"
+"""The folder, among the features, of the files that go into the model as they are."""
+
+
+class Findings(BaseModel):
+    """What preparing the features has to tell the report."""
+
+    plan: list[ColumnPlan]
+    warnings: list[Words]
+    notes: list[Words]
+
+
+class Prepared(NamedTuple):
+    dataset: Dataset
+    encoder: Encoder
+    learned: Learned
+    findings: Findings
+
+    def save(self, features: Path, files: Files) -> None:
+        """`files` are the kind's own additions to the model."""
+        self.dataset.save(features)
+        (features / "findings.json").write_text(self.findings.model_dump_json(), encoding="utf-8")
+        (features / SHIPPED).mkdir(exist_ok=True)
+        for name, content in (
+            files | self.learned.files() | {"encoder.json": self.encoder.model_dump_json().encode()}
+        ).items():
+            (features / SHIPPED / name).write_bytes(content)
+
+
+def prepare(job: TableJob, rows: Path, table: Table, task: Task, labels: Array) -> Prepared:
+    units, signal = table[UNIT].to_numpy(), task.signal(labels)
+    count = min(max(len(table) // FOLD_ROWS, 5), 20, len(np.unique(units)))
+    if count < 2:
+        raise job.error("data", "All training rows are alike or in one group.", "Add rows that differ.")
+    folds = assign_folds(job, table, units, count)
+    encoder, matrix, plan = fit_encoder(job, Rows(table, signal, folds))
+    sample = matrix[:5000]
+    flags = int(((sample == 0) | (sample == 1)).all(axis=0).sum())
+    outline = Outline(
+        task=task,
+        rows=len(table),
+        dense_slots=matrix.shape[1] - flags,
+        flag_slots=flags,
+        folds=count,
+        by_time=job.time is not None,
+        pairs_per_row=np.minimum(labels + 1, task.width).mean() if task.shape == "ordinal" else 1,
+        skewed=False,
+        other_labels=0,
+        pretraining_rows=0,
+    )
+    summary = read_summary(rows)
+    warnings = leaks.giveaway_columns(encoder, matrix, signal) + leaks.duplicates_across(summary)
+    for warning in warnings:
+        tell(warning.en)
+    nothing = np.empty((0, 0), np.float32)
+    identity = Identity.of(job)
+    return Prepared(
+        Dataset(outline, matrix, labels, folds, nothing, nothing, nothing),
+        encoder,
+        Learned([(identity, identity.keys(table))], summary.last_time),
+        Findings(plan=plan, warnings=warnings, notes=summary.notes()),
+    )
+
+
+def assemble(features: Path, parts: list[Path]) -> Files:
+    """The saved model's files: the blend, the members that it keeps, and the preprocessing."""
+    from modelyard.components.learners.blending import blend
+
+    dataset, loaded = Dataset.load(features), load_parts(parts)
+    labels = dataset.labels[dataset.folds < loaded[0][0].recipe.validated]
+    blended = blend(dataset.task, [trained for _, trained in loaded], labels)
+    graphs = {trained.member.file: trained.graph for _, trained in loaded}
+    files = {path.name: path.read_bytes() for path in sorted((features / SHIPPED).iterdir())}
+    files |= {member.file: graphs[member.file] for member in blended.members}
+    encoder = Encoder.model_validate_json(files["encoder.json"])
+    description = Description(blend=blended, importance=importance(Ensemble(blended, files), encoder, dataset.matrix))
+    return files | {"model.json": description.model_dump_json(indent=1).encode()}

@@ -1,0 +1,32 @@
+"""Other columns as yes/no labels for the multi-task and fine-tuned nets."""
+
+from collections import Counter
+
+import numpy as np
+
+from modelyard.tables.columns import NUMBERS, ColumnType, labels, numbers
+from modelyard.tables.table import Array, Table
+
+LABEL_TYPES = (*NUMBERS, "boolean", "category")
+QUANTILES = (0.2, 0.4, 0.6, 0.8, 0.95)
+MOST_LEVELS = 8
+MOST_LABELS = 200
+
+
+def yes_no_labels(table: Table, types: dict[str, ColumnType]) -> Array:
+    """(rows, k): is a number above each of some quantiles, is a category each of its commonest. NaN where unknown."""
+    columns = []
+    for name, read_as in types.items():
+        if read_as in (*NUMBERS, "boolean"):
+            values = numbers(table, name, read_as)
+            known = ~np.isnan(values)
+            cuts = np.unique(np.quantile(values[known], QUANTILES, method="lower")) if known.any() else []
+            answers = [values > cut for cut in cuts if cut < values[known].max()] or [values >= cut for cut in cuts]
+        elif read_as == "category":
+            cells = np.array(labels(table[name]), object)
+            known = cells.astype(bool)
+            answers = [cells == level for level, _ in Counter(cells[known]).most_common(MOST_LEVELS)]
+        else:
+            continue
+        columns += [np.where(known, answer, np.nan) for answer in answers if 0 < answer.sum() < known.sum()]
+    return np.column_stack([np.empty((len(table), 0)), *columns[:MOST_LABELS]]).astype(np.float32)

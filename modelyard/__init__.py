@@ -1,0 +1,38 @@
+"""From a table and a ten-line job file to an evaluated, gated and registered model."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from modelyard.components.thresholds.table_report import report
+    from modelyard.errors import UserError
+    from modelyard.pipelines.in_process import fit
+    from modelyard.pipelines.local import run
+    from modelyard.registry.names import load
+
+__version__ = "0.1.0"
+__all__ = ["UserError", "fit", "load", "report", "run"]
+
+# Without these, MLflow sends telemetry and fetches a model catalogue.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+
+_HOMES = {
+    "UserError": "errors",
+    "fit": "pipelines.in_process",
+    "load": "registry.names",
+    "report": "components.thresholds.table_report",
+    "run": "pipelines.local",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` and prediction do not wait for the training libraries."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'modelyard' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"modelyard.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

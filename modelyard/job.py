@@ -1,0 +1,119 @@
+"""The settings that every kind of job shares."""
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, field_validator
+
+from modelyard.errors import UserError
+from modelyard.tables.reading import read_table
+from modelyard.tables.table import Table
+from modelyard.words import Language
+
+if TYPE_CHECKING:
+    from modelyard.model import Model
+
+NAME_PATTERN = r"^\w[\w.-]{0,99}$"
+
+T = TypeVar("T")
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+
+
+class Stage(IntEnum):
+    """The pipeline's stages. A setting is kept from the stages before its own, so that their caches outlive it."""
+
+    SPLIT = 0
+    FEATURES = 1
+    TRAINING = 2
+    REPORT = 3
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    INPUTS: ClassVar[tuple[str, ...]] = ("data", "holdout")
+    """The keys that may name a table."""
+    MODEL_INPUTS: ClassVar[tuple[str, ...]] = ()
+    """Those of them that may name a model instead."""
+    FIRST_USED: ClassVar[dict[str, Stage]] = {
+        "seed": Stage.FEATURES,
+        "time_budget": Stage.TRAINING,
+        "name": Stage.REPORT,
+        "language": Stage.REPORT,
+    }
+
+    name: str = Field("model", pattern=NAME_PATTERN)
+    kind: str
+    data: str
+    id: str | None = None
+    ignore: OneOrMore[str] = []
+    group: str | None = None
+    time: str | None = None
+    holdout: float | str = Field(0.2, union_mode="left_to_right")
+    time_budget: float | None = Field(None, gt=0)
+    seed: int = Field(0, ge=0, lt=2**31)
+    language: Language = "en"
+
+    _tables: dict[str, Table] = PrivateAttr(default_factory=dict)
+    _models: dict[str, "Model"] = PrivateAttr(default_factory=dict)
+    _places: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    @field_validator("holdout")
+    @classmethod
+    def _share_leaves_both_sides(cls, holdout: float | str) -> float | str:
+        if isinstance(holdout, float) and not 0 < holdout < 1:
+            raise ValueError("A share must lie between 0 and 1, such as 0.2")
+        return holdout
+
+    @property
+    def refits(self) -> bool:
+        """Whether the latest rows are held out, and so must be taken in once the model is evaluated."""
+        return self.time is not None and isinstance(self.holdout, float)
+
+    def drafted(self) -> dict[str, tuple[object, str]]:
+        """The kind's own keys of a settled job, each with its value and a comment, as `init` writes them."""
+        return {}
+
+    def inputs(self) -> dict[str, str]:
+        """The files and models that this job reads, by key."""
+        return {key: value for key in self.INPUTS if isinstance(value := getattr(self, key), str)}
+
+    def table(self, key: str) -> Table:
+        """The table that `key` names, read once."""
+        if key not in self._tables:
+            self._tables[key] = read_table(self.inputs()[key])
+        return self._tables[key]
+
+    def given(self, tables: dict[str, Table], places: dict[str, str]) -> Self:
+        """Attach the frames that stand in for files, and where each key was written."""
+        self._tables, self._places = dict(tables), places
+        return self
+
+    def holds(self, key: str) -> bool:
+        return key in self._tables
+
+    def with_models(self, models: "dict[str, Model]") -> Self:
+        self._models = models
+        return self
+
+    def model(self, key: str) -> "Model | None":
+        """The model that `key` names, if it names one."""
+        return self._models.get(key)
+
+    def replacing(self, **settings: Any) -> Self:
+        return self.model_copy(update=settings)
+
+    def for_stage(self, stage: Stage) -> Self:
+        """This job without what only later stages use and, once the data is split, without paths."""
+        later = {key for key, first in self.FIRST_USED.items() if first > stage}
+        paths = dict.fromkeys(self.inputs(), "(given)") if stage > Stage.SPLIT else {}
+        return self.model_validate(self.model_dump(exclude=later) | paths)
+
+    def error(self, key: str, cause: str, fix: str) -> UserError:
+        return UserError(f"{self._places.get(key, 'the job')} (`{key}`)", cause, fix)

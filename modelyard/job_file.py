@@ -1,0 +1,126 @@
+"""Read a job from its YAML file and from keywords, strictly."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from modelyard.errors import UserError, quoted, suggestion
+from modelyard.job import Job
+from modelyard.kinds import KINDS, kind_named
+from modelyard.tables.reading import TABLE_SUFFIXES
+from modelyard.tables.table import Table, is_frame
+
+MAX_BYTES = 1_000_000
+LEFT_OPEN = ("", "~", "null")
+
+
+def load_job(path: str | os.PathLike[str] | None, overrides: Mapping[str, Any] = {}, source: str = "the call") -> Job:
+    """The job in the file at `path`, with `overrides` on top. Paths in it come back absolute."""
+    written, places = _read(Path(path)) if path is not None else ({}, {})
+    places |= dict.fromkeys(overrides, source)
+    source = source if path is None else str(path)
+    frames = {key: Table.of(value, source=f"the {key} frame") for key, value in overrides.items() if is_frame(value)}
+    given = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in overrides.items()}
+    given |= {key: table.source for key, table in frames.items()}
+    settings = {key: value for key, value in (written | given).items() if value is not None}
+
+    job = _validate(settings, places, source)
+    if path is not None and "name" not in settings:
+        raise UserError(source, "The key 'name' is missing.", "Add a line such as `name: visits`.")
+    located = {
+        key: _locate(job, key, Path(path).parent if path is not None and key not in overrides else Path(), places[key])
+        for key in job.inputs()
+        if key not in frames
+    }
+    return job.replacing(**located).given(frames, places)
+
+
+def job_from_json(text: str) -> Job:
+    """A job as `model_dump_json` wrote it, for one step of the pipeline or in a saved model."""
+    return job_from_settings(json.loads(text), "the job")
+
+
+def job_from_settings(settings: dict[str, Any], source: str) -> Job:
+    """A job whose paths are taken as they are."""
+    return _validate(settings, {}, source).given({}, dict.fromkeys(settings, source))
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    """The file's settings and the line of each. Values stay text, so that `target: no` names a column."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(str(path), "This is too large for a job file.", "Give the job's YAML file, not its data.")
+        root = yaml.compose(path.read_bytes(), Loader=yaml.BaseLoader)
+    except OSError as error:
+        raise UserError(str(path), f"{error.strerror}.", "Give a job file; `modelyard init` drafts one.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        fix = "Check its indentation, and put values with punctuation in single quotes."
+        raise UserError(f"{path}, line {line}", f"This is not valid YAML ({error.problem}).", fix) from None
+    except (yaml.YAMLError, RecursionError):
+        raise UserError(str(path), "This cannot be read as YAML text.", "Save the job file as UTF-8.") from None
+    if not isinstance(root, yaml.MappingNode):
+        raise UserError(str(path), "This is not a job file.", "Write one `key: value` a line.")
+    settings: dict[str, Any] = {}
+    places: dict[str, str] = {}
+    for key_node, node in root.value:
+        key, place = str(key_node.value), f"{path}, line {key_node.start_mark.line + 1}"
+        if key in places:
+            raise UserError(place, f"The key {key!r} appears twice.", "Keep one of them.")
+        places[key], settings[key] = place, _value(node, place)
+    return settings, places
+
+
+def _value(node: yaml.Node, place: str) -> Any:
+    def word(inner: yaml.Node) -> str:
+        if not isinstance(inner, yaml.ScalarNode):
+            raise UserError(place, "This is nested too deeply.", "Give a value, a list or `name: value` pairs.")
+        return str(inner.value)
+
+    if isinstance(node, yaml.SequenceNode):
+        return [word(item) for item in node.value]
+    if isinstance(node, yaml.MappingNode):
+        return {word(key): word(item) for key, item in node.value}
+    return None if node.value in LEFT_OPEN else node.value
+
+
+def _validate(settings: dict[str, Any], places: dict[str, str], source: str) -> Job:
+    if "kind" not in settings:
+        raise UserError(source, "The key 'kind' is missing.", f"Add it with one of {quoted(KINDS)}.")
+    job_class = kind_named(str(settings["kind"]), places.get("kind", source)).job_class
+    try:
+        return job_class.model_validate(settings)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one; the misspelling is the cause.
+        problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    key = str(problem["loc"][0]) if problem["loc"] else ""
+    place, said = places.get(key, source), problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        cause = f"Jobs of kind {settings['kind']} have no key {key!r}."
+        raise UserError(place, cause, suggestion(key, job_class.model_fields))
+    if problem["type"] == "missing":
+        raise UserError(source, f"The key {key!r} is missing.", f"Add a line `{key}: ...`.")
+    if problem["type"] == "string_pattern_mismatch":
+        said = "Use up to 100 letters, digits, '-', '_' and '.', with no spaces"
+    cause = f"`{key}` cannot be {problem['input']!r}." if key else "Two settings conflict."
+    raise UserError(place, cause, f"{said}.")
+
+
+def _locate(job: Job, key: str, folder: Path, place: str) -> str:
+    written = job.inputs()[key]
+    if "://" in written:
+        raise UserError(place, f"{written!r} is not a local path.", "Download the file and give its path.")
+    path = (folder / Path(written.replace("\\", "/")).expanduser()).absolute()
+    may_be_model = key in job.MODEL_INPUTS
+    if path.is_file() or (may_be_model and path.is_dir()):
+        return str(path)
+    if may_be_model and path.suffix.lower() not in TABLE_SUFFIXES:
+        return written
+    nearby = [file.name for file in path.parent.glob("*") if file.suffix.lower() in TABLE_SUFFIXES]
+    fix = suggestion(path.name, nearby) if nearby else "Paths are relative to the job file."
+    raise UserError(place, f"There is no file {path}.", fix)

@@ -1,0 +1,105 @@
+"""The one contract that every kind's model keeps."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+
+import polars as pl
+
+from modelyard.job import Job
+from modelyard.job_file import job_from_settings
+from modelyard.kinds import kind_named
+from modelyard.model_format import Files, read_model, write_model
+from modelyard.storage import digest
+from modelyard.tables.table import Array, Table, find_header, is_pandas
+
+Frame = TypeVar("Frame")
+Answers = dict[str, Array]
+Loss = Callable[[Array], float]
+"""A model's loss on the rows, of a table that it has already answered, at the given positions."""
+
+
+class Evaluation(NamedTuple):
+    metrics: dict[str, float]
+    report: str
+    """One offline HTML page."""
+    tables: dict[str, list[dict[str, Any]]]
+    """Rows to keep with the run, such as the leaderboard."""
+
+
+class Model(ABC):
+    def __init__(self, job: Job, files: Files) -> None:
+        self.job, self.files = job, files
+
+    def __repr__(self) -> str:
+        return f"<modelyard {self.job.kind} model over {len(self.columns)} columns>"
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]:
+        """The input columns that `predict` needs."""
+
+    @abstractmethod
+    def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
+        """Each batch with its output columns. A fault of the input as a whole is raised after the last batch."""
+
+    @abstractmethod
+    def loss(self, table: Table, of: Any = None) -> Loss:
+        """What the gate judges this model on, or the same measure `of` a rival. Lower is better."""
+
+    @abstractmethod
+    def naive_loss(self, table: Table) -> Loss:
+        """The same loss for the guess that a first model must beat."""
+
+    @property
+    @abstractmethod
+    def loss_name(self) -> str: ...
+
+    @abstractmethod
+    def differs_from(self, champion: "Model") -> str | None:
+        """Why the two answer different questions, if they do."""
+
+    @abstractmethod
+    def has_learned(self, table: Table) -> Array:
+        """Which of the table's rows this model learned from."""
+
+    @property
+    def digest(self) -> str:
+        return digest("".join(name + digest(content) for name, content in sorted(self.files.items())))
+
+    def predict(self, frame: Frame, explain: bool = False) -> Frame:
+        """One row of answers for each row, in order, in the kind of frame that came in.
+
+        `explain` adds each row's top three reasons.
+        """
+        [(table, answers)] = self.answer([Table.of(frame, columns=self.columns)], explain)
+        return cast(Frame, self._pandas(frame, answers) if is_pandas(frame) else self._polars(table, answers))
+
+    def predict_batches(self, batches: Iterable[Table], explain: bool = False) -> Iterator[pl.DataFrame]:
+        return (self._polars(table, answers) for table, answers in self.answer(batches, explain))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        write_model(Path(folder), self.job.model_dump(mode="json"), self.files)
+
+    def _polars(self, table: Table, answers: Answers) -> pl.DataFrame:
+        ids = [table[self.job.id]] if self.job.id and table.find(self.job.id) else []
+        columns = [
+            pl.Series(name, values.tolist(), pl.String) if values.dtype == object else pl.Series(name, values)
+            for name, values in answers.items()
+        ]
+        return pl.DataFrame(ids + columns)
+
+    def _pandas(self, frame: Any, answers: Answers) -> Any:
+        import pandas as pd
+
+        header = self.job.id and find_header(self.job.id, [name for name in frame.columns if isinstance(name, str)])
+        ids = {header: frame[header].array.copy()} if header else {}
+        return pd.DataFrame(ids | answers, index=frame.index, copy=False)
+
+
+def load_folder(folder: Path) -> Model:
+    settings, files = read_model(folder)
+    job = job_from_settings(settings, str(folder))
+    return kind_named(job.kind).model_class(job, files)

@@ -1,0 +1,65 @@
+"""A saved model is one folder: a manifest, and the files that the manifest lists with their digests."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import modelyard
+from modelyard.errors import UserError
+from modelyard.storage import digest, written_whole
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+Files = dict[str, bytes]
+
+
+def is_model_folder(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+def write_model(folder: Path, job: dict[str, Any], files: Files) -> None:
+    if folder.exists() and not _holds_only_a_model(folder):
+        raise UserError(str(folder), "Saving here would replace other files.", "Choose a new or empty folder.")
+    manifest = {
+        "format": FORMAT,
+        "modelyard": modelyard.__version__,
+        "job": job,
+        "files": {name: digest(content) for name, content in files.items()},
+    }
+    with written_whole(folder.resolve()) as draft:
+        draft.mkdir()
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1, ensure_ascii=False), encoding="utf-8")
+
+
+def _holds_only_a_model(folder: Path) -> bool:
+    if not folder.is_dir():
+        return False
+    own = {MANIFEST, *read_manifest(folder / MANIFEST)["files"]} if is_model_folder(folder) else set()
+    return all(entry.name in own for entry in folder.iterdir())
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    try:
+        manifest = dict(json.loads(path.read_bytes()))
+        written_format, writer = int(manifest["format"]), manifest["modelyard"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UserError(str(path), "This is not a saved model's manifest.", "Give a model's own folder.") from None
+    if written_format > FORMAT:
+        cause = f"modelyard {writer} saved this model in format {written_format}; this release reads up to {FORMAT}."
+        raise UserError(str(path.parent), cause, "Upgrade modelyard.")
+    return manifest
+
+
+def read_model(folder: Path) -> tuple[dict[str, Any], Files]:
+    """The model's job and its files, each checked against the manifest."""
+    manifest = read_manifest(folder / MANIFEST)
+    files = {}
+    for name, expected in manifest["files"].items():
+        path = folder / Path(name).name
+        files[name] = path.read_bytes() if path.is_file() else b""
+        if digest(files[name]) != expected:
+            raise UserError(str(path), "This part of the model is missing or damaged.", "Copy or train it again.")
+    return manifest["job"], files

@@ -1,0 +1,1 @@
+"""Tables: reading them as people save them, understanding their cells, and writing answers."""

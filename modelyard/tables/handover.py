@@ -1,0 +1,26 @@
+"""Tables on their way from one step to the next."""
+
+from pathlib import Path
+
+import polars as pl
+
+from modelyard.tables.table import Table
+
+UNIT = "__unit__"
+"""Rows that share this hash belong together: they are split, and resampled, as one."""
+ROW = "__row__"
+
+
+def save_table(table: Table, folder: Path, name: str) -> None:
+    numbered = table.frame.with_columns(pl.Series(ROW, table.row_numbers))
+    numbered.write_parquet(folder / f"{name}.parquet", compression="lz4", metadata={"source": table.source})
+
+
+def load_table(folder: Path, name: str) -> Table:
+    with (folder / f"{name}.parquet").open("rb") as file:
+        frame, source = pl.read_parquet(file), pl.read_parquet_metadata(file)["source"]
+    return Table(frame.drop(ROW), source, frame[ROW].to_numpy())
+
+
+def has_table(folder: Path, name: str) -> bool:
+    return (folder / f"{name}.parquet").is_file()

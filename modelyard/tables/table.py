@@ -1,0 +1,125 @@
+"""A table that knows where its rows came from, so that an error can name the place."""
+
+import sys
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from modelyard.errors import UserError, quoted, suggestion
+
+Array = NDArray[Any]
+
+
+@lru_cache(maxsize=8192)
+def header_key(name: str) -> str:
+    """Headers that differ only in case, width or outer spaces name the same column."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def find_header(name: str, headers: Collection[str]) -> str | None:
+    if name in headers:
+        return name
+    alike = [header for header in headers if header_key(header) == header_key(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def is_pandas(value: object) -> bool:
+    pandas = sys.modules.get("pandas")  # Nobody holds a pandas frame without having imported pandas.
+    return pandas is not None and isinstance(value, pandas.DataFrame)
+
+
+def is_frame(value: object) -> bool:
+    return isinstance(value, pl.DataFrame) or is_pandas(value)
+
+
+def check_headers(headers: Sequence[str], place: str) -> None:
+    if len(set(headers)) < len(headers):
+        repeated = dict.fromkeys(header for header in headers if headers.count(header) > 1)
+        raise UserError(place, f"More than one column is called {quoted(repeated)}.", "Give each its own name.")
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.DataFrame
+    source: str
+    row_numbers: Array
+    """As a spreadsheet numbers a file's rows; from 1 in Parquet files and frames."""
+
+    @staticmethod
+    def of(frame: Any, source: str = "the frame", columns: Iterable[str] | None = None) -> "Table":
+        """Wrap a pandas or polars frame. Of a pandas frame, only `columns` are converted if all are there."""
+        if not is_frame(frame):
+            raise UserError(source, f"A {type(frame).__name__} is not a table.", "Pass a pandas or polars DataFrame.")
+        return Table(_from_pandas(frame, source, columns) if is_pandas(frame) else frame, source, _counted(frame))
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def find(self, name: str) -> str | None:
+        return find_header(name, self.frame.columns)
+
+    def require(self, names: Iterable[str]) -> None:
+        headers = set(self.frame.columns)
+        missing = [name for name in names if find_header(name, headers) is None]
+        if len(missing) == 1:
+            raise UserError(self.source, f"There is no column {missing[0]!r}.", self._fix_for(missing[0]))
+        if missing:
+            raise UserError(self.source, f"The columns {quoted(missing)} are missing.", self._fix_for(None))
+
+    def _fix_for(self, name: str | None) -> str:
+        nearest = suggestion(name, self.frame.columns) if name else ""
+        if nearest.startswith("Did"):
+            return f"{nearest} Otherwise add it."
+        return f"Add what is missing, or correct the name; the table has {quoted(self.frame.columns)}."
+
+    def __getitem__(self, name: str) -> pl.Series:
+        column = self.frame.get_column(name, default=None)
+        if column is None:
+            self.require([name])
+            return self.frame.get_column(self.find(name) or name)
+        return column
+
+    def take(self, rows: Array) -> "Table":
+        """The rows at these positions, or those that this mask marks."""
+        positions = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Table(self.frame[positions], self.source, self.row_numbers[positions])
+
+    def sample(self, most: int) -> "Table":
+        """At most `most` rows, always the same ones."""
+        return self if len(self) <= most else self.take(np.random.default_rng(0).permutation(len(self))[:most])
+
+    def with_columns(self, *columns: pl.Series) -> "Table":
+        return Table(self.frame.with_columns(columns), self.source, self.row_numbers)
+
+    def cell_error(self, name: str, position: int, cause: str, fix: str) -> UserError:
+        return UserError(f"{self.source}, row {self.row_numbers[position]}, column {name!r}", cause, fix)
+
+
+def _counted(frame: Any) -> Array:
+    return np.arange(1, len(frame) + 1)
+
+
+def _from_pandas(frame: Any, source: str, wanted: Iterable[str] | None) -> pl.DataFrame:
+    labels = {str(label): label for label in frame.columns.tolist()}
+    if len(labels) < frame.shape[1]:
+        check_headers([str(label) for label in frame.columns], source)
+    found = [] if wanted is None else [find_header(name, labels) for name in wanted]
+    names = list(labels) if not found or None in found else list(dict.fromkeys(filter(None, found)))
+    return pl.DataFrame([_series(name, frame[labels[name]]) for name in names])
+
+
+def _series(name: str, column: Any) -> pl.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
+        return pl.Series(name, column.to_numpy(), nan_to_null=True)
+    import pyarrow as pa
+
+    try:
+        return pl.Series(name, pa.array(column.array, from_pandas=True))
+    except (pa.ArrowException, OverflowError):  # Mixed Python objects are read as a CSV file's cells would be.
+        return pl.Series(name, pa.array(column.astype("string")))

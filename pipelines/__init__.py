@@ -1,0 +1,1 @@
+"""The DAG, and the ways to run it: on KFP, or as a loop in this process."""

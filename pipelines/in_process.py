@@ -1,0 +1,47 @@
+"""`fit`: the pipeline's training functions in a plain loop, with nothing recorded."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from modelyard.job import Job
+from modelyard.job_file import load_job
+from modelyard.kinds import kind_named
+from modelyard.model import Model
+from modelyard.registry.names import load
+from modelyard.tables.reading import TABLE_SUFFIXES
+
+
+def fit(job: str | os.PathLike[str] | None = None, /, **settings: Any) -> Model:
+    """Train on all rows, in this process. Keywords override the job file, and tables may be given as frames."""
+    given = with_input_models(load_job(job, settings))
+    return train_on_all_rows(kind_named(given.kind).trainer.settle(given, None))
+
+
+def with_input_models(job: Job) -> Job:
+    """The job with each input that names a model loaded, since components cannot reach the registry."""
+    references = {key: value for key, value in job.inputs().items() if key in job.MODEL_INPUTS and not job.holds(key)}
+    return job.with_models(
+        {key: load(value) for key, value in references.items() if Path(value).suffix.lower() not in TABLE_SUFFIXES}
+    )
+
+
+def train_on_all_rows(job: Job) -> Model:
+    with tempfile.TemporaryDirectory(prefix="modelyard-") as scratch:
+        rows = Path(scratch) / "rows"
+        kind_named(job.kind).trainer.split(job, rows, hold_out=False)
+        return train_on(job, rows, Path(scratch))
+
+
+def train_on(job: Job, rows: Path, scratch: Path) -> Model:
+    kind = kind_named(job.kind)
+    features, pretrained = scratch / "features", scratch / "pretrained" if kind.pretrains else None
+    kind.trainer.prepare(job, rows, features)
+    if pretrained:
+        kind.trainer.pretrain(job, features, pretrained)
+    parts = []
+    for number, settings in enumerate(kind.trainer.plan(job, features).values()):
+        parts.append(scratch / f"part-{number}")
+        kind.trainer.train_part(settings, features, pretrained, parts[-1])
+    return kind.trainer.assemble(job, features, parts)

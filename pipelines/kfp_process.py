@@ -1,0 +1,42 @@
+"""The child process that runs kfp.local, which patches `print`, alters logging and ignores Ctrl-C.
+
+It reads one request from standard input, and ends with all its steps if that pipe closes.
+"""
+
+import json
+import os
+import shlex
+import signal
+import sys
+import threading
+
+from kfp import local
+from kfp.local import subprocess_task_handler
+
+from modelyard.kinds import kind_named
+from modelyard.pipelines.dag import build_pipeline
+from modelyard.storage import home
+
+
+def _with_this_python(command: list[str], executable: str) -> list[str]:
+    """KFP's own version also rewrites "python3" inside parameters and paths, such as any under site-packages."""
+    launch = "python3 -m kfp.dsl.executor_main"
+    return [part.replace(launch, launch.replace("python3", shlex.quote(executable))) for part in command]
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.readline())
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    subprocess_task_handler.replace_python_executable = _with_this_python
+    local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(home() / "cache"), enable_caching=True)
+    # One part at a time, because each already uses every core.
+    build_pipeline(kind_named(request["kind"]), parallelism=1)(job=request["job"], overrides=request["overrides"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Turn the steps' records into a list of what ran and what came from the cache."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from modelyard.kinds import kind_named
+from modelyard.pipelines import step_names as names
+from modelyard.words import tell
+
+if TYPE_CHECKING:
+    from modelyard.job import Job
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    cached: bool
+    seconds: float
+
+
+class Display:
+    """Shows a run's progress as plain lines."""
+
+    def started(self, name: str) -> None:
+        """Only a live display has use for this."""
+
+    def finished(self, step: Step) -> None:
+        tell(f"{step.name}: {'cached' if step.cached else f'{step.seconds:.1f} s'}")
+
+    def note(self, text: str) -> None:
+        tell(text)
+
+
+class Progress:
+    """A cached step leaves no record, so it is known by a later step having started."""
+
+    def __init__(self, job: "Job", display: Display) -> None:
+        self.display, self.parts = display, list[str]()
+        self.before = [names.FINGERPRINT, names.SPLIT, names.FEATURES, names.PLAN]
+        self.before += [names.PRETRAIN] if kind_named(job.kind).pretrains else []
+        self.after = [
+            names.ASSEMBLE,
+            names.EVALUATE,
+            *([names.REFIT] if job.refits else []),
+            names.REGISTER,
+            names.SCORE,
+        ]
+        self.done: dict[str, Step] = {}
+        self.running: str | None = None
+        self.last: dict[str, dict[str, Any]] = {}
+        """The latest record of each sort."""
+
+    @property
+    def steps(self) -> list[Step]:
+        return [self.done[name] for name in self.before + self.parts + self.after if name in self.done]
+
+    def record(self, event: dict[str, Any]) -> None:
+        self.last[event["event"]] = event
+        match event["event"]:
+            case "planned":
+                self.parts = event["parts"]
+            case "note":
+                self.display.note(event["text"])
+            case "started":
+                self.running = event["step"]
+                self._mark_cached_before(event["step"])
+                self.display.started(event["step"])
+            case "finished":
+                self.running = None
+                self._finish(Step(event["step"], cached=False, seconds=event["seconds"]))
+
+    def _mark_cached_before(self, started: str) -> None:
+        order = self.before + self.parts + self.after
+        is_part = started not in self.before + self.after  # Parts may start in any order.
+        for name in self.before if is_part else order[: order.index(started)]:
+            if name not in self.done:
+                self._finish(Step(name, cached=True, seconds=0.0))
+
+    def _finish(self, step: Step) -> None:
+        self.done[step.name] = step
+        self.display.finished(step)

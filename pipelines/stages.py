@@ -1,0 +1,143 @@
+"""What each step after the fingerprint does: a kind's function, between strings and folders."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from modelyard.errors import UserError
+from modelyard.job import Job
+from modelyard.job_file import job_from_json
+from modelyard.kinds import Trainer, kind_named
+from modelyard.model import Evaluation, load_folder
+from modelyard.model_format import is_model_folder
+from modelyard.pipelines import step_names
+from modelyard.pipelines.fingerprint import input_digests
+from modelyard.pipelines.in_process import train_on, with_input_models
+from modelyard.pipelines.status import emit, step
+from modelyard.registry.names import load_champion
+from modelyard.registry.promotion import Candidate, register_and_gate
+from modelyard.tables.reading import read_batches
+from modelyard.tables.writing import write_table
+from modelyard.words import silenced, tell
+
+ALL_ROWS = "all"
+
+
+def at(artifact: Any) -> Path:
+    """Where a KFP artifact lies on this step's disk."""
+    return Path(artifact.path)
+
+
+def _opened(settings: str) -> tuple[Job, Trainer]:
+    job = job_from_json(settings)
+    return job, kind_named(job.kind).trainer
+
+
+def _announce(parts: list[str]) -> None:
+    """Name the parts, so that the display can tell which of them came from the cache."""
+    emit("planned", parts=[json.loads(part)["step"] for part in parts])
+
+
+def split(settings: str, digests: str, rows: Path) -> None:
+    with step(step_names.SPLIT):
+        job, trainer = _opened(settings)
+        job = with_input_models(job)
+        trainer.split(job, rows, hold_out=True)
+        if job.refits:
+            with silenced():
+                trainer.split(job, rows / ALL_ROWS, hold_out=False)
+        if input_digests(job) != json.loads(digests):  # Otherwise the cache would hold new rows under the old key.
+            raise UserError(job.data, "An input changed while the job was running.", "Run the job again.")
+
+
+def build_features(settings: str, rows: Path, features: Path) -> None:
+    with step(step_names.FEATURES):
+        job, trainer = _opened(settings)
+        trainer.prepare(job, rows, features)
+
+
+def pretrain(settings: str, features: Path, pretrained: Path) -> None:
+    with step(step_names.PRETRAIN):
+        job, trainer = _opened(settings)
+        trainer.pretrain(_one_pass(job), features, pretrained)
+
+
+def _one_pass(job: Job) -> Job:
+    """A time split trains twice, and the budget covers both."""
+    return job.replacing(time_budget=job.time_budget / 2) if job.refits and job.time_budget else job
+
+
+def plan(settings: str, features: Path) -> list[str]:
+    with step(step_names.PLAN):
+        job, trainer = _opened(settings)
+        prefix = kind_named(job.kind).training_step
+        planned = trainer.plan(_one_pass(job), features).items()
+        parts = [
+            json.dumps({"step": f"{prefix}: {name}", "kind": job.kind, "settings": part}) for name, part in planned
+        ]
+        _announce(parts)
+        return parts
+
+
+def train_part(part: str, features: Path, pretrained: Path | None, trained: Path) -> None:
+    order = json.loads(part)
+    with step(order["step"]):
+        kind_named(order["kind"]).trainer.train_part(order["settings"], features, pretrained, trained)
+
+
+def assemble(settings: str, parts: list[str], features: Path, trained: list[Path], model: Path) -> None:
+    _announce(parts)
+    with step(step_names.ASSEMBLE):
+        job, trainer = _opened(settings)
+        trainer.assemble(job, features, trained).save(model)
+
+
+def evaluate(
+    settings: str, parts: list[str], model: Path, rows: Path, features: Path, trained: list[Path], evaluation: Path
+) -> Evaluation:
+    _announce(parts)
+    with step(step_names.EVALUATE):
+        job = job_from_json(settings)
+        found = kind_named(job.kind).reporter.evaluate(job, load_folder(model), rows, features, trained)
+        evaluation.write_text(json.dumps(found))
+        return found
+
+
+def refit(settings: str, rows: Path, refitted: Path) -> None:
+    """After a time split, train again with the latest rows in, so that what ships knows last week."""
+    job = job_from_json(settings)
+    refitted.mkdir(parents=True, exist_ok=True)
+    if job.refits:
+        with step(step_names.REFIT), silenced(), tempfile.TemporaryDirectory() as scratch:
+            train_on(_one_pass(job), rows / ALL_ROWS, Path(scratch)).save(refitted)
+
+
+def register(run: str, parts: list[str], model: Path, refitted: Path, rows: Path, evaluation: Path) -> str:
+    _announce(parts)
+    with step(step_names.REGISTER):
+        record = json.loads(run)
+        job, found = job_from_json(record["job"]), Evaluation(*json.loads(evaluation.read_text()))
+        shipped = refitted if is_model_folder(refitted) else model
+        outcome = register_and_gate(Candidate(job, record["digests"], found, model, shipped, rows), record["started"])
+        result = {"name": job.name, **outcome._asdict(), "metrics": found.metrics}
+        emit("registered", result=result, report=found.report)
+        return json.dumps(result)
+
+
+def score_population(run: str, scores: Path) -> None:
+    job = job_from_json(json.loads(run)["job"])
+    scores.mkdir(parents=True, exist_ok=True)
+    if population := job.inputs().get("population"):
+        with step(step_names.SCORE):
+            champion = load_champion(job.name)
+            if champion is None:
+                tell("The population was not scored, because there is no champion.")
+                return
+            path = scores / f"population{'.parquet' if population.endswith('.parquet') else '.csv'}"
+            try:
+                write_table(champion.predict_batches(read_batches(population)), path)
+            except UserError as error:  # The version is registered by now, so the run must still give its result.
+                tell(f"The population was not scored by the champion. {error}")
+                return
+            emit("scored", path=str(path))

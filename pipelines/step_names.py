@@ -1,0 +1,12 @@
+"""What the steps are called, in the progress display and in the cloud's console."""
+
+FINGERPRINT = "fingerprint"
+SPLIT = "check and split"
+FEATURES = "build features"
+PRETRAIN = "pretrain"
+PLAN = "plan"
+ASSEMBLE = "assemble"
+EVALUATE = "evaluate"
+REFIT = "refit on all rows"
+REGISTER = "register and gate"
+SCORE = "score population"

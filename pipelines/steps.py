@@ -1,0 +1,110 @@
+"""The KFP components. KFP copies each body into its own process, so each imports what it calls."""
+
+# ruff: noqa: UP006, UP035
+# KFP knows a list of artifacts only as `typing.List`.
+from typing import List, NamedTuple
+
+from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output
+
+
+def fingerprint(job: str, overrides: str) -> NamedTuple(  # type: ignore[valid-type]
+    "Fingerprint",
+    [
+        ("digests", str),
+        ("for_split", str),
+        ("for_features", str),
+        ("for_training", str),
+        ("for_report", str),
+        ("run", str),
+    ],
+):
+    from modelyard.pipelines import status, step_names
+
+    with status.step(step_names.FINGERPRINT):
+        from modelyard.pipelines.fingerprint import take_fingerprint
+
+        return take_fingerprint(job, overrides)
+
+
+def split(settings: str, digests: str, rows: Output[Dataset]) -> None:
+    from modelyard.pipelines import stages
+
+    stages.split(settings, digests, stages.at(rows))
+
+
+def build_features(settings: str, rows: Input[Dataset], features: Output[Artifact]) -> None:
+    from modelyard.pipelines import stages
+
+    stages.build_features(settings, stages.at(rows), stages.at(features))
+
+
+def pretrain(settings: str, features: Input[Artifact], pretrained: Output[Artifact]) -> None:
+    from modelyard.pipelines import stages
+
+    stages.pretrain(settings, stages.at(features), stages.at(pretrained))
+
+
+def plan(settings: str, features: Input[Artifact]) -> List[str]:
+    from modelyard.pipelines import stages
+
+    return stages.plan(settings, stages.at(features))
+
+
+def train_part(
+    part: str, features: Input[Artifact], trained: Output[Artifact], pretrained: Input[Artifact] = None
+) -> None:
+    from modelyard.pipelines import stages
+
+    stages.train_part(part, stages.at(features), stages.at(pretrained) if pretrained else None, stages.at(trained))
+
+
+def assemble(
+    settings: str, parts: List[str], features: Input[Artifact], trained: Input[List[Artifact]], model: Output[Model]
+) -> None:
+    from modelyard.pipelines import stages
+
+    stages.assemble(settings, parts, stages.at(features), [stages.at(part) for part in trained], stages.at(model))
+
+
+def evaluate(
+    settings: str,
+    parts: List[str],
+    model: Input[Model],
+    rows: Input[Dataset],
+    features: Input[Artifact],
+    trained: Input[List[Artifact]],
+    evaluation: Output[Artifact],
+    report: Output[HTML],
+    metrics: Output[Metrics],
+) -> None:
+    from modelyard.pipelines.stages import at, evaluate
+
+    found = evaluate(settings, parts, at(model), at(rows), at(features), [at(part) for part in trained], at(evaluation))
+    at(report).write_text(found.report, encoding="utf-8")
+    metrics.metadata.update(found.metrics)
+    at(metrics).touch()  # The local cache forgets a task that leaves an artifact without a file.
+
+
+def refit(settings: str, rows: Input[Dataset], refitted: Output[Model]) -> None:
+    from modelyard.pipelines import stages
+
+    stages.refit(settings, stages.at(rows), stages.at(refitted))
+
+
+def register(
+    run: str,
+    parts: List[str],
+    model: Input[Model],
+    refitted: Input[Model],
+    rows: Input[Dataset],
+    evaluation: Input[Artifact],
+) -> str:
+    from modelyard.pipelines.stages import at, register
+
+    return register(run, parts, at(model), at(refitted), at(rows), at(evaluation))
+
+
+def score_population(run: str, scores: Output[Dataset]) -> None:
+    from modelyard.pipelines import stages
+
+    stages.score_population(run, stages.at(scores))

@@ -1,0 +1,102 @@
+"""Record a run in MLflow, and its model as a new version."""
+
+import importlib.metadata
+import json
+import platform
+import shutil
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import modelyard
+from modelyard.job import Job
+from modelyard.model import Evaluation
+from modelyard.registry import store
+from modelyard.registry.names import registered_model
+from modelyard.storage import code_files
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+PREDICTION_LIBRARIES = ("mlflow", "numpy", "onnxruntime", "pandas", "polars", "pyarrow", "pydantic", "pyyaml")
+TRAINING_LIBRARIES = ("kfp", "lightgbm", "onnx", "optuna", "scikit-learn", "scipy", "torch")
+FINGERPRINT_TAG = "modelyard.fingerprint"
+LONGEST_PARAMETER = 6000
+
+
+def library_versions() -> dict[str, str]:
+    found = {name: importlib.metadata.version(name) for name in PREDICTION_LIBRARIES + TRAINING_LIBRARIES}
+    return {"modelyard": modelyard.__version__, "python": platform.python_version(), **found}
+
+
+def record_run(
+    client: "MlflowClient", job: Job, digests: dict[str, str], evaluation: Evaluation, started: float
+) -> str:
+    """Start a run that holds the settings, digests, versions, metrics and report, and give its id."""
+    from mlflow.entities import Metric, Param
+
+    experiment = client.get_experiment_by_name(job.name)
+    if experiment and experiment.lifecycle_stage == "deleted":
+        client.restore_experiment(experiment.experiment_id)
+    # Without this tag the UI opens an experiment on its pages for language models.
+    kind = {"mlflow.experimentKind": "custom_model_development"}
+    experiment_id = (
+        experiment.experiment_id if experiment else client.create_experiment(job.name, store.artifact_root(), kind)
+    )
+    run_id: str = client.create_run(experiment_id, start_time=int(started * 1000)).info.run_id
+
+    settings = job.model_dump(mode="json")
+    parameters = {key: _shown(value) for key, value in settings.items() if value not in (None, [], {})}
+    parameters |= {f"digest.{key}": value[:16] for key, value in digests.items()}
+    parameters |= {f"version.{name}": version for name, version in library_versions().items()}
+    now = int(time.time() * 1000)
+    client.log_batch(
+        run_id,
+        metrics=[Metric(name, value, now, 0) for name, value in evaluation.metrics.items()],
+        params=[Param(key, value[:LONGEST_PARAMETER]) for key, value in parameters.items()],
+    )
+    client.log_text(run_id, evaluation.report, "report.html")
+    client.log_dict(run_id, settings, "job.json")
+    for name, rows in evaluation.tables.items():
+        columns = dict.fromkeys(column for row in rows for column in row)
+        client.log_table(run_id, {column: [row.get(column) for row in rows] for column in columns}, f"{name}.json")
+    return run_id
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value)
+
+
+def find_version(client: "MlflowClient", name: str, fingerprint: str) -> str | None:
+    """The version that the same data, training settings and code have already made."""
+    found = client.search_model_versions(f"name = '{name}' and tags.`{FINGERPRINT_TAG}` = '{fingerprint}'")
+    return str(found[0].version) if found else None
+
+
+def register_version(client: "MlflowClient", run_id: str, name: str, folder: Path, fingerprint: str) -> str:
+    """Log the saved model as a pyfunc. This sets MLflow's global URI, so it belongs in a step's own process."""
+    import mlflow
+
+    mlflow.set_tracking_uri(store.tracking_uri())
+    mlflow.set_registry_uri(store.tracking_uri())
+    versions = library_versions()
+    with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run_id):
+        model, code = Path(scratch) / "model", Path(scratch) / "code.zip"
+        shutil.copytree(folder, model)
+        with zipfile.ZipFile(code, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            for installed_name, path in code_files().items():
+                archive.write(path, installed_name)
+        logged = mlflow.pyfunc.log_model(
+            name="model",
+            python_model=str(Path(__file__).with_name("pyfunc.py")),
+            artifacts={"model": str(model), "code": str(code)},
+            pip_requirements=[f"{library}=={versions[library]}" for library in PREDICTION_LIBRARIES],
+        )
+    if registered_model(client, name) is None:
+        client.create_registered_model(name)
+    tags = {FINGERPRINT_TAG: fingerprint}
+    return str(client.create_model_version(name, logged.model_uri, run_id, tags, model_id=logged.model_id).version)
