@@ -4,27 +4,52 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import yaml
 
+from modelyard.components.automl.target_shape import TargetShape
+from modelyard.components.automl.task_inference import infer_task
 from modelyard.components.features.inference import ID_NAME
 from modelyard.components.features.job import TableJob
+from modelyard.components.thresholds.amounts import read_amounts
 from modelyard.errors import UserError
 from modelyard.job_file import load_job
 from modelyard.kinds import kind_named
 from modelyard.storage import written_whole
 from modelyard.tables.columns import DATES
+from modelyard.words import tell
 
 
-def write_draft(data: Path, target: str, kind: str, output: Path) -> str:
+def write_draft(data: Path, target: str, kind: str | None, output: Path) -> str:
     if output.exists() and output.stat().st_size:
         raise UserError(str(output), "This file already exists.", "Move it away, or name another with -o.")
-    given = load_job(None, {"kind": kind, "data": data, "target": target}, source="init")
-    job = kind_named(kind).trainer.settle(given, None)
-    assert isinstance(job, TableJob)
+    job = _settled(data, target, kind or _kind_for(data, target))
     text = _draft(job, Path(os.path.relpath(data.resolve(), output.resolve().parent)))
     with written_whole(output) as draft:
         draft.write_text(text, encoding="utf-8")
     return text
+
+
+def _settled(data: Path, target: str, kind: str) -> TableJob:
+    given = load_job(None, {"kind": kind, "data": data, "target": target}, source="init")
+    job = kind_named(kind).trainer.settle(given, None)
+    assert isinstance(job, TableJob)
+    return job
+
+
+def _kind_for(data: Path, target: str) -> str:
+    """Counts and survey bands are quantities; all else is for AutoML."""
+    table = load_job(None, {"kind": "automl", "data": data, "target": target}, source="init").table("data")
+    try:
+        amounts = read_amounts(table, target)
+    except UserError:
+        return "automl"
+    values, counts = np.unique(amounts.values[~np.isnan(amounts.values)], return_counts=True)
+    shape = TargetShape.of(values, counts) if len(values) > 2 else None
+    if amounts.bands or (shape and shape.is_count and infer_task(shape).task == "regression"):
+        tell(f"{target!r} looks like a count, so this is a quantity job. For one number a row, use --kind automl.")
+        return "quantity"
+    return "automl"
 
 
 def _draft(job: TableJob, data: Path) -> str:

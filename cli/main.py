@@ -9,6 +9,7 @@ import typer
 
 import modelyard
 from modelyard.errors import StepError, UserError
+from modelyard.process import expect_short_life
 from modelyard.words import Language, tell
 
 WRONG_INPUT, NOT_PROMOTED = 2, 3
@@ -54,7 +55,7 @@ def demo(
 def init(
     data: Annotated[Path, typer.Argument(help="A CSV or Parquet table.")],
     target: Annotated[str, typer.Option(help="The column to predict.")],
-    kind: Annotated[str, typer.Option(help="The kind of job.")] = "quantity",
+    kind: Annotated[str | None, typer.Option(help="quantity or automl. Told from the target if left out.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="Where to write the job.")] = Path("job.yaml"),
 ) -> None:
     """Draft a commented job file from a table."""
@@ -149,6 +150,7 @@ def _finish(as_json: bool, message: str, **result: object) -> None:
 
 
 def main() -> None:
+    expect_short_life()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that clean-up runs.
     try:
         app()

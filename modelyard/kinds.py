@@ -73,6 +73,7 @@ KINDS = {
     kind.name: kind
     for kind in [
         Kind("quantity", package="thresholds", training_step="train thresholds", pretrains=True),
+        Kind("automl", package="automl", training_step="train candidates", pretrains=False),
     ]
 }
 

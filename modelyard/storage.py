@@ -19,11 +19,6 @@ def home() -> Path:
     return Path(os.environ.get("MODELYARD_HOME") or ".modelyard").expanduser().absolute()
 
 
-def cores() -> int:
-    """The processors that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def written_whole(target: Path) -> Iterator[Path]:
     """A path to write a file or folder at. It takes `target`'s place only when the block succeeds."""

@@ -22,6 +22,9 @@ class Fingerprint(NamedTuple):
     for_features: str
     for_training: str
     for_report: str
+    for_refit: str
+    """Empty when there is nothing to refit."""
+    population: str
     run: str
 
 
@@ -45,4 +48,7 @@ def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
     settings = {stage: job.for_stage(stage).model_dump_json() for stage in Stage}
     fingerprint = digest(json.dumps(digests) + settings[Stage.TRAINING])
     run = {"job": job.model_dump_json(), "digests": digests | {"fingerprint": fingerprint}, "started": started}
-    return Fingerprint(json.dumps(digests), *settings.values(), json.dumps(run))
+    for_refit = settings[Stage.TRAINING] if job.refits else ""
+    return Fingerprint(
+        json.dumps(digests), *settings.values(), for_refit, job.inputs().get("population", ""), json.dumps(run)
+    )

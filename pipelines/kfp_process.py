@@ -15,6 +15,7 @@ from kfp.local import subprocess_task_handler
 
 from modelyard.kinds import kind_named
 from modelyard.pipelines.dag import build_pipeline
+from modelyard.process import expect_short_life
 from modelyard.storage import home
 
 
@@ -30,6 +31,7 @@ def _end_with_parent() -> None:
 
 
 def main() -> None:
+    expect_short_life()
     request = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
     subprocess_task_handler.replace_python_executable = _with_this_python

@@ -17,7 +17,7 @@ from modelyard.pipelines.in_process import train_on, with_input_models
 from modelyard.pipelines.status import emit, step
 from modelyard.registry.names import load_champion
 from modelyard.registry.promotion import Candidate, register_and_gate
-from modelyard.tables.reading import read_batches
+from modelyard.tables.reading import PARQUET_SUFFIXES, read_batches
 from modelyard.tables.writing import write_table
 from modelyard.words import silenced, tell
 
@@ -106,11 +106,8 @@ def evaluate(
 
 def refit(settings: str, rows: Path, refitted: Path) -> None:
     """After a time split, train again with the latest rows in, so that what ships knows last week."""
-    job = job_from_json(settings)
-    refitted.mkdir(parents=True, exist_ok=True)
-    if job.refits:
-        with step(step_names.REFIT), silenced(), tempfile.TemporaryDirectory() as scratch:
-            train_on(_one_pass(job), rows / ALL_ROWS, Path(scratch)).save(refitted)
+    with step(step_names.REFIT), silenced(), tempfile.TemporaryDirectory() as scratch:
+        train_on(_one_pass(job_from_json(settings)), rows / ALL_ROWS, Path(scratch)).save(refitted)
 
 
 def register(run: str, parts: list[str], model: Path, refitted: Path, rows: Path, evaluation: Path) -> str:
@@ -125,19 +122,17 @@ def register(run: str, parts: list[str], model: Path, refitted: Path, rows: Path
         return json.dumps(result)
 
 
-def score_population(run: str, scores: Path) -> None:
-    job = job_from_json(json.loads(run)["job"])
-    scores.mkdir(parents=True, exist_ok=True)
-    if population := job.inputs().get("population"):
-        with step(step_names.SCORE):
-            champion = load_champion(job.name)
-            if champion is None:
-                tell("The population was not scored, because there is no champion.")
-                return
-            path = scores / f"population{'.parquet' if population.endswith('.parquet') else '.csv'}"
-            try:
-                write_table(champion.predict_batches(read_batches(population)), path)
-            except UserError as error:  # The version is registered by now, so the run must still give its result.
-                tell(f"The population was not scored by the champion. {error}")
-                return
-            emit("scored", path=str(path))
+def score_population(run: str, population: str, scores: Path) -> None:
+    with step(step_names.SCORE):
+        scores.mkdir(parents=True, exist_ok=True)
+        champion = load_champion(job_from_json(json.loads(run)["job"]).name)
+        if champion is None:
+            tell("The population was not scored, because there is no champion.")
+            return
+        path = scores / f"population{'.parquet' if population.endswith(PARQUET_SUFFIXES) else '.csv'}"
+        try:
+            write_table(champion.predict_batches(read_batches(population)), path)
+        except UserError as error:  # The version is registered by now, so the run must still give its result.
+            tell(f"The population was not scored by the champion. {error}")
+            return
+        emit("scored", path=str(path))

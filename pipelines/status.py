@@ -11,10 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from modelyard.errors import UserError
+from modelyard.process import expect_short_life
 from modelyard.words import logger
 
 EVENTS = "MODELYARD_EVENTS"
 """The variable that names the file of records. The environment is no part of a cache key."""
+
+if os.environ.get("_KFP_RUNTIME") == "true":  # This is a step's own process.
+    expect_short_life()
 
 
 def emit(event: str, **fields: Any) -> None:

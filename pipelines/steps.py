@@ -15,6 +15,8 @@ def fingerprint(job: str, overrides: str) -> NamedTuple(  # type: ignore[valid-t
         ("for_features", str),
         ("for_training", str),
         ("for_report", str),
+        ("for_refit", str),
+        ("population", str),
         ("run", str),
     ],
 ):
@@ -86,9 +88,13 @@ def evaluate(
 
 
 def refit(settings: str, rows: Input[Dataset], refitted: Output[Model]) -> None:
-    from modelyard.pipelines import stages
+    from pathlib import Path
 
-    stages.refit(settings, stages.at(rows), stages.at(refitted))
+    Path(refitted.path).mkdir(parents=True, exist_ok=True)
+    if settings:
+        from modelyard.pipelines import stages
+
+        stages.refit(settings, stages.at(rows), stages.at(refitted))
 
 
 def register(
@@ -104,7 +110,7 @@ def register(
     return register(run, parts, at(model), at(refitted), at(rows), at(evaluation))
 
 
-def score_population(run: str, scores: Output[Dataset]) -> None:
+def score_population(run: str, population: str, scores: Output[Dataset]) -> None:
     from modelyard.pipelines import stages
 
-    stages.score_population(run, stages.at(scores))
+    stages.score_population(run, population, stages.at(scores))

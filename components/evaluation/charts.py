@@ -19,6 +19,7 @@ from modelyard.tables.table import Array
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#222222", "#8c564b", "#7f7f7f")
 GUIDE = "#8a939c"
 MOST_POINTS = 200
+MOST_DOTS = 1000
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "modelyard",
@@ -83,8 +84,20 @@ def stacked_chart(shares: Array, x_label: str, y_label: str) -> Markup:
         return _svg(axes)
 
 
+def scatter_chart(x: Array, y: Array, x_label: str, y_label: str, slope: float) -> Markup:
+    """A sample of the points, with a guide line through the origin."""
+    with matplotlib.rc_context(STYLE):
+        axes = _axes(x_label, y_label)
+        shown = np.random.default_rng(0).permutation(len(x))[:MOST_DOTS]
+        axes.plot(x[shown], y[shown], ".", color=COLOURS[0], alpha=0.35, markeredgewidth=0, markersize=7)
+        ends = np.array([x[shown].min(), x[shown].max()])
+        axes.plot(ends, slope * ends, color="#222222", linewidth=1)
+        axes.locator_params(nbins=5)
+        return _svg(axes)
+
+
 def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(4.6, 4)).add_axes((0.17, 0.13, 0.77, 0.83))
+    axes = Figure(figsize=(4.6, 4)).add_axes((0.19, 0.13, 0.75, 0.82))
     axes.set(xlabel=x_label, ylabel=y_label)
     return axes
 

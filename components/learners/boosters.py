@@ -14,7 +14,7 @@ from modelyard.components.learners.ensemble import Graph, Head, Member, in_chunk
 from modelyard.components.learners.member import BoosterRecipe, Deadline, Trained
 from modelyard.components.learners.scaling import scaled, unbiased
 from modelyard.components.learners.tree_export import Tree, booster_trees, to_onnx
-from modelyard.storage import cores
+from modelyard.process import cores
 from modelyard.tables.table import Array
 
 # Column-wise histograms give the same trees on any number of cores.

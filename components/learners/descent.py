@@ -23,7 +23,7 @@ class Schedule:
 
     @property
     def batch(self) -> int:
-        return min(max(self.rows // 16, 16), max(256, min(self.rows // 200, 1024)), self.rows)
+        return min(max(self.rows // 16, 16), max(384, min(self.rows // 200, 1024)), self.rows)
 
     @property
     def steps_per_epoch(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from modelyard.components.learners.task import LEAST_CHANCE, Task
-from modelyard.storage import cores
+from modelyard.process import cores
 from modelyard.tables.table import Array
 
 Link = Literal["chain", "cumulative", "sigmoid", "binary", "softmax", "identity", "exp"]

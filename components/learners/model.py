@@ -96,7 +96,10 @@ class TableModel(Model):
         return self.shown(answers) | why
 
     def loss(self, table: Table, of: Self | None = None) -> Loss:
-        return self._loss((of or self).answers(table), table)
+        return self._loss(self.rival_answers(of, table) if of else self.answers(table), table)
+
+    def rival_answers(self, rival: Self, table: Table) -> Array:
+        return rival.answers(table)
 
     def naive_loss(self, table: Table) -> Loss:
         return self._loss(self.task.naive_answers(len(table)), table)

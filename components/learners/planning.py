@@ -14,15 +14,17 @@ Menu = Callable[[Outline, int], list[Recipe]]
 EFFORTS = (3, 2, 1, 0)
 VALIDATED_ROWS = (5000, 15_000, 40_000, 100_000)
 START_UP_SECONDS = 1.5
-FEWEST_TRIALS, MOST_TRIALS = 6, 100
+LONGEST_DEFAULT_SECONDS = 120
+FEWEST_TRIALS, MOST_TRIALS = 4, 100
 
 
 class Allowance(NamedTuple):
     """What the job allows."""
 
     budget: float | None
+    default_effort: int
     default_seconds: float
-    """The estimated work to plan for when there is no budget."""
+    """The effort, and the estimated work, to plan for when there is no budget."""
     seed: int
     families: Sequence[str] = ()
     """The only ones to try, if any are named."""
@@ -36,13 +38,13 @@ def booster(
     """A booster sized for the table. `leaves` makes its trees larger or smaller than usual."""
     rows = outline.rows
     parameters = {
-        "learning_rate": (0.1 if rows > 8000 else 0.05) * (1, 0.6, 0.35, 0.2)[effort],
+        "learning_rate": (0.1 if rows > 5000 else 0.04) * (1.5, 0.7, 0.4, 0.2)[effort],
         "num_leaves": max(4, round(leaves * min(max(rows**0.5 / 4, 8), 255))),
         "min_data_in_leaf": min(max(rows // 100, 2), 20),
         "feature_fraction": 0.6,
         "lambda_l2": 3.0,
     } | settings.pop("parameters", {})
-    rounds = round(60 / parameters["learning_rate"])
+    rounds = round((45 if effort == 0 and rows > 5000 else 80) / parameters["learning_rate"])
     return BoosterRecipe(name=name, title=title, family="lightgbm", parameters=parameters, rounds=rounds, **settings)
 
 
@@ -50,9 +52,13 @@ def net(name: str, title: Words, outline: Outline, effort: int, **settings: Any)
     """A net sized for the table."""
     usual = {
         "family": "neural",
-        "hidden": [128, 128] if effort < 2 else [256, 256],
+        "hidden": [(64, 128, 256, 256)[effort]] * 2,
         "bins": min(max(outline.rows // 400, 4), (24, 24, 32, 48)[effort]),
-        "epochs": min(max(400_000 * 2**effort // outline.rows, 4 * 2**effort), 60 * 2**effort),
+        "epochs": min(
+            max((150_000, 600_000, 1_200_000, 2_400_000)[effort] // outline.rows, 4 * 2**effort), 60 * 2**effort
+        ),
+        # A number needs finer outputs than a chance does, and dropout blurs them.
+        "dropout": 0.03 if outline.task.shape == "number" else 0.2,
         "copies": 1 if effort < 3 else 2,
     }
     return NetRecipe(name=name, title=title, **usual | settings)
@@ -69,9 +75,11 @@ def estimate(recipe: Recipe, outline: Outline) -> float:
         ]
         weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))
         nets = min(recipe.validated + 1, outline.folds) * recipe.copies
-        return recipe.epochs * (max(16, rows / 256) * 4e-4 + rows * (nets * weights * 3e-11 + widths[0] * 2e-9))
+        return min(recipe.epochs, 40) * (
+            max(16, rows / 384) * 1e-3 + rows * (nets * weights * 3e-11 + widths[0] * 2e-9)
+        )
     if isinstance(recipe, ForestRecipe):
-        return (recipe.validated + 1) * recipe.trees * (3e-4 + rows * slots * 2e-8)
+        return recipe.trees * ((recipe.validated + 1) * (5e-4 + rows * slots * 3e-8) + rows / recipe.leaf_rows * 1e-6)
     fits = recipe.validated * 0.5 + 0.25 * (recipe.validated % 2) + 0.8 * recipe.refit
     return (fits + recipe.trials * _trial_share(recipe)) * _boosting_seconds(recipe, outline)
 
@@ -81,7 +89,9 @@ def _boosting_seconds(recipe: BoosterRecipe, outline: Outline) -> float:
     rows = (recipe.most_rows or outline.rows) * (outline.pairs_per_row if recipe.view == "chain" else 1)
     trees = outline.task.width if outline.task.shape == "classes" and outline.task.width > 2 else 1
     slots = 10 + outline.dense_slots + outline.flag_slots / 5
-    return 0.6 * recipe.rounds * trees * slots * (rows * 1.5e-9 + recipe.parameters["num_leaves"] * 6e-7)
+    # Small tables stop early.
+    rounds = min(0.9 * recipe.rounds, min(outline.rows**0.5 / 4, 45) / recipe.parameters["learning_rate"])
+    return rounds * trees * slots * (rows * 1.5e-9 + recipe.parameters["num_leaves"] * 6e-7)
 
 
 def _trial_share(recipe: BoosterRecipe) -> float:
@@ -95,14 +105,14 @@ def plan(menu: Menu, outline: Outline, allowance: Allowance) -> list[Recipe]:
     # A budget also pays for encoding, blending and importing libraries, though never more than half of it.
     overhead = 2 * START_UP_SECONDS + outline.rows * (outline.dense_slots + 10) * 3e-7
     seconds = allowance.default_seconds if budget is None else max(budget / 2, 0.95 * budget - overhead)
-    for effort in EFFORTS if budget else [0]:
+    for effort in EFFORTS if budget else [allowance.default_effort]:
         recipes = _sized(menu(outline, effort), outline, effort, allowance)
         if sum(estimate(recipe, outline) for recipe in recipes) <= 0.75 * seconds:
             break
     chosen = _affordable(recipes, outline, seconds, allowance)
     _spend_on_trials(chosen, outline, seconds, FEWEST_TRIALS if budget is None else MOST_TRIALS)
+    _shrink_to_fit(chosen, outline, seconds if budget else LONGEST_DEFAULT_SECONDS)
     if budget:
-        _shrink_to_fit(chosen, outline, seconds)
         # The fixed part keeps a short member from being stopped by its own set-up.
         costs = [estimate(recipe, outline) + 0.02 * seconds for recipe in chosen]
         for recipe, cost in zip(chosen, costs, strict=True):

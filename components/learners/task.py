@@ -103,9 +103,14 @@ class Task(BaseModel):
             return float(abs(errors).mean())
         return float((errors**2).mean() ** (0.5 if metric == "rmse" else 1))
 
+    @property
+    def rarer_class(self) -> int:
+        """Of two; the second if they are even."""
+        return int(self.naive[1] <= self.naive[0])
+
     def _judged(self, labels: Array) -> Array:
         """The classes that a per-class metric averages over: the rarer of two, else all that occur."""
-        return np.argsort(self.naive[::-1], kind="stable")[:1] ^ 1 if self.width == 2 else np.unique(labels)
+        return np.array([self.rarer_class]) if self.width == 2 else np.unique(labels)
 
     def _of_choices(self, chosen: Array, labels: Array, metric: Metric) -> float:
         if metric == "accuracy":

@@ -5,7 +5,10 @@ from modelyard.components.learners.member import NetRecipe, Recipe
 from modelyard.components.learners.planning import booster, net
 from modelyard.words import Words
 
-DEFAULT_SECONDS = 10
+
+def by_default(outline: Outline) -> tuple[int, float]:
+    """The effort and the seconds for a job without a budget."""
+    return 1 if outline.rows < 4000 else 0, 10
 
 
 def menu(outline: Outline, effort: int) -> list[Recipe]:

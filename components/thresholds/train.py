@@ -105,7 +105,7 @@ def plan(job: QuantityJob, features: Path) -> dict[str, str]:
         raise UserError("the job (`members`)", "A fine-tuned net has nothing to be pretrained on.", fix)
     budget = job.time_budget and job.time_budget * (1 - PRETRAINING_SHARE * pretrains)
     insisted = [*job.members, *(["finetuned"] if pretrains else [])]
-    allowance = planning.Allowance(budget, members.DEFAULT_SECONDS, job.seed, job.members, insisted)
+    allowance = planning.Allowance(budget, *members.by_default(outline), job.seed, job.members, insisted)
     return {recipe.name: recipe.model_dump_json() for recipe in planning.plan(members.menu, outline, allowance)}
 
 
