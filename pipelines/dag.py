@@ -51,9 +51,8 @@ def build_pipeline(kind: Kind, image: str = DEFAULT_IMAGE, parallelism: int = 0)
         refitted = task(names.REFIT, steps.refit, settings=first["for_refit"], rows=rows).after(evaluated).output
         made = {"model": model, "refitted": refitted, "rows": rows, "evaluation": evaluated.outputs["evaluation"]}
         registered = task(names.REGISTER, steps.register, cached=False, run=first["run"], parts=parts, **made)
-        with dsl.If(first["population"] != "", name="has population"):
-            scored = {"run": first["run"], "population": first["population"]}
-            task(names.SCORE, steps.score_population, cached=False, **scored).after(registered)
+        scored = {"run": first["run"], "population": first["population"]}
+        task(names.SCORE, steps.score_population, cached=False, **scored).after(registered)
         return registered.output  # type: ignore[no-any-return]
 
     return dsl.pipeline(pipeline, name=f"modelyard-{kind.name}")

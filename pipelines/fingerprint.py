@@ -48,7 +48,13 @@ def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
     settings = {stage: job.for_stage(stage).model_dump_json() for stage in Stage}
     fingerprint = digest(json.dumps(digests) + settings[Stage.TRAINING])
     run = {"job": job.model_dump_json(), "digests": digests | {"fingerprint": fingerprint}, "started": started}
-    for_refit = settings[Stage.TRAINING] if job.refits else ""
     return Fingerprint(
-        json.dumps(digests), *settings.values(), for_refit, job.inputs().get("population", ""), json.dumps(run)
+        digests=json.dumps(digests),
+        for_split=settings[Stage.SPLIT],
+        for_features=settings[Stage.FEATURES],
+        for_training=settings[Stage.TRAINING],
+        for_report=settings[Stage.REPORT],
+        for_refit=settings[Stage.TRAINING] if job.refits else "",
+        population=job.inputs().get("population", ""),
+        run=json.dumps(run),
     )

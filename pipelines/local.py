@@ -104,12 +104,12 @@ def _follow(events: IO[bytes], process: "subprocess.Popen[str]") -> Iterator[dic
 
 
 def _failure(progress: Progress, scratch: Path) -> Exception:
-    if refusal := progress.last.get("refused"):
+    if refusal := progress.first.get("refused"):
         return UserError(*refusal["error"])
     log = home() / "logs" / f"{scratch.name}.log"
     with written_whole(log) as draft:
         shutil.copy(scratch / "kfp.log", draft)
-    if failure := progress.last.get("failed"):
+    if failure := progress.first.get("failed"):
         return StepError(f"The step '{failure['step']}' failed: {failure['cause']}\nThe full log is {log}")
     if progress.running:
         return StepError(
@@ -119,12 +119,12 @@ def _failure(progress: Progress, scratch: Path) -> Exception:
 
 
 def _result(progress: Progress, language: str) -> RunResult:
-    registered, scores = progress.last["registered"], None
+    registered, scores = progress.first["registered"], None
     folder = home() / "outputs" / registered["result"]["name"]
     report = folder / f"report-v{registered['result']['version']}-{language}.html"
     with written_whole(report) as draft:
         draft.write_text(registered["report"], encoding="utf-8")
-    if scored := progress.last.get("scored"):
+    if scored := progress.first.get("scored"):
         scores = folder / Path(scored["path"]).name
         with written_whole(scores) as draft:
             shutil.move(scored["path"], draft)

@@ -47,15 +47,15 @@ class Progress:
         ]
         self.done: dict[str, Step] = {}
         self.running: str | None = None
-        self.last: dict[str, dict[str, Any]] = {}
-        """The latest record of each sort."""
+        self.first: dict[str, dict[str, Any]] = {}
+        """The first record of each sort."""
 
     @property
     def steps(self) -> list[Step]:
         return [self.done[name] for name in self.before + self.parts + self.after if name in self.done]
 
     def record(self, event: dict[str, Any]) -> None:
-        self.last[event["event"]] = event
+        self.first.setdefault(event["event"], event)
         match event["event"]:
             case "planned":
                 self.parts = event["parts"]

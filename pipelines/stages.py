@@ -124,7 +124,6 @@ def register(run: str, parts: list[str], model: Path, refitted: Path, rows: Path
 
 def score_population(run: str, population: str, scores: Path) -> None:
     with step(step_names.SCORE):
-        scores.mkdir(parents=True, exist_ok=True)
         champion = load_champion(job_from_json(json.loads(run)["job"]).name)
         if champion is None:
             tell("The population was not scored, because there is no champion.")

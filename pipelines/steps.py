@@ -111,6 +111,10 @@ def register(
 
 
 def score_population(run: str, population: str, scores: Output[Dataset]) -> None:
-    from modelyard.pipelines import stages
+    from pathlib import Path
 
-    stages.score_population(run, population, stages.at(scores))
+    Path(scores.path).mkdir(parents=True, exist_ok=True)
+    if population:
+        from modelyard.pipelines import stages
+
+        stages.score_population(run, population, stages.at(scores))

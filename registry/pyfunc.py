@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 
@@ -18,14 +19,11 @@ class ModelyardModel(PythonModel):
 
         self.model = load_folder(Path(context.artifacts["model"]))
 
-    # MLflow would check inputs against annotations here; the model's saved schema does that.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        import pandas as pd
-
-        is_one_row = isinstance(model_input, dict) and all(
-            map(pd.api.types.is_scalar, _unwrapped(model_input).values())
-        )
-        return self.model.predict(pd.DataFrame([_unwrapped(model_input)] if is_one_row else _unwrapped(model_input)))
+    def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        """The version has no MLflow signature, since the model's saved schema reads the input, and more leniently."""
+        rows = _unwrapped(model_input)
+        is_one_row = isinstance(rows, dict) and all(map(pd.api.types.is_scalar, rows.values()))
+        return self.model.predict(pd.DataFrame([rows] if is_one_row else rows))
 
 
 def _unwrapped(value: Any) -> Any:

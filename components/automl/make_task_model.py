@@ -45,7 +45,7 @@ def ratings(random: Generator, rows: int) -> Array:
 def counts(random: Generator, rows: int) -> Array:
     dispersion = _spread(random, 0.3, 30)
     drawn = random.poisson(random.gamma(dispersion, _spread(random, 0.8, 300) / dispersion, rows))
-    return drawn * (random.random(rows) > random.choice([0, 0, 0.3, 0.7])) + (random.random() < 0.15)
+    return np.asarray(drawn * (random.random(rows) > random.choice([0, 0, 0.3, 0.7])) + (random.random() < 0.15))
 
 
 def measurements(random: Generator, rows: int) -> Array:
@@ -82,7 +82,7 @@ def generated(count: int, seed: int) -> tuple[list[TargetShape], list[bool]]:
 def main() -> None:
     shapes, are_quantities = generated(TARGETS, seed=0)
     parameters = FIXED | {"objective": "binary", "num_leaves": 15, "learning_rate": 0.15, "seed": 0}
-    booster = lightgbm.train(parameters, lightgbm.Dataset(np.array(shapes, np.float32), are_quantities), 80)
+    booster = lightgbm.train(parameters, lightgbm.Dataset(np.array(shapes, np.float32), np.array(are_quantities)), 80)
     TASK_MODEL.write_bytes(to_onnx(list(booster_trees(booster.model_to_string(), 1)), len(TargetShape._fields), 1))
 
 

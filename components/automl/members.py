@@ -15,7 +15,7 @@ RANDOM_CUTS = {"extra_trees": True, "feature_fraction": 0.9, "bagging_fraction":
 
 def by_default(outline: Outline) -> tuple[int, float]:
     """The effort and the seconds for a job without a budget."""
-    return 1 if outline.rows < 60_000 else 0, 14
+    return 1 if outline.rows < 60_000 else 0, 11
 
 
 def menu(outline: Outline, effort: int) -> list[Recipe]:

@@ -21,8 +21,8 @@ class ColumnEncoding(BaseModel):
     column: str
     read_as: ColumnType
     blank_share: float = 0
-    typical: list[float] = []
-    """The slots of an ordinary value, against which a row's own value is explained."""
+    typical: list[list[float]] = []
+    """The slots of a few ordinary values, the most ordinary first. A row's own value is explained against them."""
 
 
 class NumberEncoding(ColumnEncoding):
@@ -117,16 +117,16 @@ class Encoder(BaseModel):
     @cached_property
     def slots(self) -> dict[str, slice]:
         """Each column's place in the matrix."""
-        ends = np.cumsum([len(encoding.typical) for encoding in self.encodings]).tolist()
+        ends = np.cumsum([len(encoding.typical[0]) for encoding in self.encodings]).tolist()
         return {
-            encoding.column: slice(end - len(encoding.typical), end)
+            encoding.column: slice(end - len(encoding.typical[0]), end)
             for encoding, end in zip(self.encodings, ends, strict=True)
         }
 
     @cached_property
     def _stand_ins(self) -> Array:
         """Members have learned nothing about gaps in a column that had none, so a typical value fills those."""
-        fills = [[np.nan] * len(one.typical) if one.blank_share else one.typical for one in self.encodings]
+        fills = [[np.nan] * len(one.typical[0]) if one.blank_share else one.typical[0] for one in self.encodings]
         return np.concatenate(fills, dtype=np.float32)
 
     def encode(self, table: Table) -> Array:

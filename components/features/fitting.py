@@ -31,6 +31,7 @@ SOME_FLAGGED = 12
 PRIOR_ROWS = 10
 VOCABULARY = 30_000
 SKEWED = 2.0
+TYPICAL_SAMPLE = 20_000
 DATE_PARTS_JA = dict(zip(DATE_PARTS, ("経過日数", "月", "年内の日", "日", "曜日", "時刻"), strict=True))
 
 
@@ -65,7 +66,7 @@ def fit_encoder(job: TableJob, rows: Rows) -> tuple[Encoder, Array, list[ColumnP
         if found is None:
             plan.append(ColumnPlan(name, "unused", _why_unused(job, name)))
             continue
-        found.encoding.typical = _typical(found)
+        found.encoding.typical = _typical(found, rows.table)
         fitted.append(found)
         plan.append(ColumnPlan(name, found.encoding.read_as, found.reason))
     if not fitted:
@@ -74,12 +75,16 @@ def fit_encoder(job: TableJob, rows: Rows) -> tuple[Encoder, Array, list[ColumnP
     return Encoder(encodings=[found.encoding for found in fitted]), joined([found.block for found in fitted]), plan
 
 
-def _typical(fitted: Fitted) -> list[float]:
-    """The commonest category's slots; otherwise each slot's median."""
-    encoding, block = fitted.encoding, fitted.block
+def _typical(fitted: Fitted, table: Table) -> list[list[float]]:
+    """The middle of each third of the rows: by value, or for categories by frequency."""
+    encoding, block, thirds = fitted.encoding, fitted.block, [1 / 2, 1 / 6, 5 / 6]
     if isinstance(encoding, CategoryEncoding):
-        return list(map(float, encoding.slots_by_level[0]))
-    return list(map(float, np.median(block[~np.isnan(block[:, 0])][:20_000], axis=0)))
+        slots = encoding.slots_by_level[
+            np.quantile(encoding.codes(table.sample(TYPICAL_SAMPLE)), thirds, method="lower")
+        ]
+    else:
+        slots = np.quantile(block[~np.isnan(block[:, 0])][:TYPICAL_SAMPLE], thirds, axis=0, method="lower")
+    return [list(map(float, row)) for row in slots]
 
 
 def _why_unused(job: TableJob, name: str) -> Words:

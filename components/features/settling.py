@@ -121,5 +121,5 @@ def _with_cut(job: J, table: Table, champion: TableJob | None, champion_end: flo
     if job.holdout_from or isinstance(job.holdout, str):
         return job
     if champion is None or champion.time != job.time:
-        champion, champion_end = None, None
-    return job.replacing(holdout_from=choose_cut(job, moments, champion and champion.holdout_from, champion_end))
+        return job.replacing(holdout_from=choose_cut(job, moments, None, None))
+    return job.replacing(holdout_from=choose_cut(job, moments, champion.holdout_from, champion_end))

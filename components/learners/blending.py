@@ -13,7 +13,7 @@ from modelyard.tables.table import Array
 ROUNDS = 20
 WORTH_KEEPING = 3e-4
 """The least share of the loss that a member must save."""
-CALIBRATION_CAUTION = 100.0
+CALIBRATION_CAUTION = 50.0
 MOST_CELLS = 400_000
 
 

@@ -109,7 +109,9 @@ def train(recipe: BoosterRecipe, dataset: Dataset, pretrained: Path | None, dead
     outputs, pairs = view.objective.get("num_class", 1), dataset.task.width if recipe.view == "chain" else 0
     validated = np.flatnonzero(dataset.folds < recipe.validated)
     scores = np.zeros((len(validated), pairs or outputs))
-    bagged = [_trees(boosted, outputs) for boosted in bag]
+    # One length for all: stopping each where its own fold is best would flatter the out-of-fold answers.
+    rounds = round(np.mean([boosted.rounds for boosted in bag]))
+    bagged = [_trees(boosted._replace(rounds=rounds), outputs) for boosted in bag]
     for fold, trees in enumerate(bagged):
         inside = dataset.folds[validated] == fold
         graph = Graph(to_onnx(trees, view.matrix.shape[1], outputs), pairs)
@@ -117,7 +119,7 @@ def train(recipe: BoosterRecipe, dataset: Dataset, pretrained: Path | None, dead
 
     if recipe.refit:
         # More rows bear more trees.
-        rounds = round(np.mean([boosted.rounds for boosted in bag]) / (1 - 0.5 / dataset.outline.folds))
+        rounds = round(rounds / (1 - 0.5 / dataset.outline.folds))
         refitted = boost(parameters, (binned, None), rounds, deadline.share(0.9))
         bagged = [_trees(refitted, outputs)] if refitted.rounds >= 0.7 * rounds else bagged
     shipped = [tree._replace(values=tree.values / len(bagged)) for trees in bagged for tree in trees]

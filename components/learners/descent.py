@@ -10,6 +10,7 @@ from torch.optim.adamw import adamw
 from modelyard.components.learners.member import Deadline
 from modelyard.components.learners.network import Nets
 
+RATE = 0.01
 MEMORY_EPOCHS = 7
 """Weight decay is set so that a weight fades over this many epochs."""
 FEWEST_STEPS_BETWEEN_CHECKS = 10
@@ -19,7 +20,8 @@ FEWEST_STEPS_BETWEEN_CHECKS = 10
 class Schedule:
     rows: int
     epochs: int
-    rate: float = 0.01
+    hidden_pace: float | None = None
+    """For fine-tuning: how fast hidden layers learn, against the last. They then decay toward where they began."""
 
     @property
     def batch(self) -> int:
@@ -51,28 +53,36 @@ def descend(
 
     Averaging stands in for a falling learning rate, so training can stop at any step.
     """
-    weights = nets.weights.clone().requires_grad_()
-    average, first, second = nets.weights.clone(), torch.zeros_like(weights), torch.zeros_like(weights)
+    anchor, pace = nets.weights.clone(), torch.ones_like(nets.weights)
+    for layer in nets.layers(pace)[:-1]:
+        for tensor in layer:
+            tensor.fill_(schedule.hidden_pace or 1)
+
+    def placed(learned: Tensor) -> Tensor:
+        return learned if schedule.hidden_pace is None else anchor + pace * learned
+
+    weights = (anchor.clone() if schedule.hidden_pace is None else torch.zeros_like(anchor)).requires_grad_()
+    average, first, second = (torch.zeros_like(weights) for _ in range(3))
     counter = torch.zeros((), device=weights.device)
-    decay = 1 / (schedule.rate * max(200, MEMORY_EPOCHS * schedule.steps_per_epoch))
+    decay = 1 / (RATE * max(200, MEMORY_EPOCHS * schedule.steps_per_epoch))
     total, next_check = schedule.epochs * schedule.steps_per_epoch, FEWEST_STEPS_BETWEEN_CHECKS
     best_loss, best_step = float("inf"), 0
     for step, rows in enumerate(_batches(schedule, nets.generator), 1):
-        [gradient] = torch.autograd.grad(batch_loss(weights, rows), weights)
+        [gradient] = torch.autograd.grad(batch_loss(placed(weights), rows), weights)
         with torch.no_grad():
             # The function rather than the class, which takes most of a second to import.
             adamw(
                 [weights], [gradient], [first], [second], [], [counter],
                 fused=True, amsgrad=False, maximize=False, beta1=0.9, beta2=0.98, eps=1e-8,
-                lr=schedule.rate * min(1, step / 10), weight_decay=decay,
+                lr=RATE * min(1, step / 10), weight_decay=decay,
             )  # fmt: skip
             average.lerp_(weights, 1 - (1 - 1 / step) ** 6)
             last = step == total or deadline.passed
             if step < next_check and not last:
                 continue
             next_check = step + max(FEWEST_STEPS_BETWEEN_CHECKS, step // 6)
-            if (loss := validation_loss(average)) < best_loss:
+            if (loss := validation_loss(placed(average))) < best_loss:
                 best_loss, best_step = loss, step
-                nets.weights.copy_(average)
+                nets.weights.copy_(placed(average))
         if last or step > 1.5 * best_step + 4 * FEWEST_STEPS_BETWEEN_CHECKS:
             return

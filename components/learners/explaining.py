@@ -1,5 +1,6 @@
 """What a model's answers rest on, found by changing one column at a time. It works for any blend of members."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -9,7 +10,7 @@ from modelyard.tables.columns import labels
 from modelyard.tables.table import Array, Table
 
 Predict = Callable[[Array], Array]
-SHUFFLED_ROWS = 6000
+SHUFFLED_ROWS = 3000
 REASONS = 3
 LONGEST_VALUE = 40
 
@@ -29,12 +30,18 @@ def importance(predict: Predict, encoder: Encoder, matrix: Array) -> dict[str, f
 
 
 def reasons(headline: Predict, encoder: Encoder, table: Table, matrix: Array) -> dict[str, Array]:
-    """Each row's top reasons, such as "age = 61 (+0.42)": how far the headline is from that with a typical value."""
+    """Each row's top reasons, such as "age = 61 (+0.42)": how far the headline is from that with typical values."""
+
+    def instead(slots: slice, value: tuple[float, ...]) -> Array:
+        changed = matrix.copy()
+        changed[:, slots] = value
+        return headline(changed)
+
     own, effects = headline(matrix), []
     for encoding in encoder.encodings:
-        changed = matrix.copy()
-        changed[:, encoder.slots[encoding.column]] = encoding.typical
-        effects.append(own - headline(changed))
+        typical = Counter(map(tuple, encoding.typical))
+        others = [instead(encoder.slots[encoding.column], value) for value in typical]
+        effects.append(own - np.average(others, axis=0, weights=list(typical.values())))
     by_row = np.column_stack(effects)
     top = np.argsort(-abs(by_row), axis=1, kind="stable")[:, :REASONS]
     names = list(encoder.slots)

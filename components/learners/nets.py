@@ -19,7 +19,7 @@ from modelyard.tables.table import Array
 
 VALIDATION_CHUNK = 4096
 OTHER_LABELS_WEIGHT = 1.0
-FINE_TUNING_RATE = 0.002
+FINE_TUNING_PACE = 0.02
 PRETRAINED = "pretrained.npz"
 
 
@@ -102,7 +102,7 @@ def train(recipe: NetRecipe, dataset: Dataset, pretrained: Path | None, deadline
     def validation_loss(weights: Tensor) -> float:
         return float(objective.row_losses(out_of_fold(weights)[None], positions).mean())
 
-    schedule = Schedule(len(matrix), recipe.epochs, FINE_TUNING_RATE if recipe.pretrained else Schedule.rate)
+    schedule = Schedule(len(matrix), recipe.epochs, FINE_TUNING_PACE if recipe.pretrained else None)
     descend(nets, batch_loss, validation_loss, schedule, deadline.share(0.9))
     scores, head = out_of_fold(nets.weights).cpu().numpy(), objective.head
     if dataset.task.metric == "rmse":

@@ -35,7 +35,7 @@ class Ramps(NamedTuple):
         """`bins` of equal numbers of rows. With 1, a slot is just scaled, unless it is skewed."""
         sample = matrix[:SAMPLE]
         missing = np.isnan(sample)
-        medians = np.ma.median(np.ma.masked_array(sample, missing), axis=0).filled(0).astype(np.float32)
+        medians = np.nanmedian(np.where(missing.all(axis=0), 0, sample), axis=0)
         slots = np.concatenate([np.where(missing, medians, sample), missing], axis=1, dtype=np.float32)
         distinct = [np.unique(values) for values in slots.T]
         bins = max(min(bins, 2), min(bins, MOST_RAMPS // max(1, sum(len(values) > 2 for values in distinct))))

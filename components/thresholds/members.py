@@ -34,4 +34,4 @@ def menu(outline: Outline, effort: int) -> list[Recipe]:
 def fine_tuned(outline: Outline, effort: int) -> NetRecipe:
     """Its shape is the same at every effort, since pretraining is a step of its own."""
     title = Words("Fine-tuned net", "ファインチューニングしたネット")
-    return net("finetuned", title, outline, effort, family="finetuned", pretrained=True, hidden=[128, 128], bins=8)
+    return net("finetuned", title, outline, effort, family="finetuned", pretrained=True, hidden=[128, 128], bins=12)

@@ -20,7 +20,9 @@ def yes_no_labels(table: Table, types: dict[str, ColumnType]) -> Array:
         if read_as in (*NUMBERS, "boolean"):
             values = numbers(table, name, read_as)
             known = ~np.isnan(values)
-            cuts = np.unique(np.quantile(values[known], QUANTILES, method="lower")) if known.any() else []
+            cuts: Array = (
+                np.unique(np.quantile(values[known], QUANTILES, method="lower")) if known.any() else np.empty(0)
+            )
             answers = [values > cut for cut in cuts if cut < values[known].max()] or [values >= cut for cut in cuts]
         elif read_as == "category":
             cells = np.array(labels(table[name]), object)

@@ -37,8 +37,10 @@ def propose_thresholds(amounts: Amounts) -> list[str]:
 def _round_numbers(values: Array, steps: tuple[float, ...]) -> Array:
     top = math.ceil(math.log10(abs(values).max() + 1e-12))
     positive = np.array([float(f"{step}e{power}") for power in range(top - 6, top + 1) for step in steps])
-    candidates = np.concatenate([-positive[::-1], [0], positive])
-    return candidates[candidates == candidates.round()] if (values == values.round()).all() else candidates
+    candidates: Array = np.concatenate([-positive[::-1], [0], positive])
+    if (values == values.round()).all():
+        candidates = candidates[candidates == candidates.round()]
+    return candidates
 
 
 def _shares(values: Array, cuts: list[float]) -> Array:

@@ -70,7 +70,7 @@ def report(
 
 def _complete_rows(table: Table, columns: list[str]) -> Table:
     table.require(columns)
-    complete = ~np.isnan([read_amounts(table, name).values for name in columns]).any(axis=0)
+    complete = ~np.isnan(np.sum([read_amounts(table, name).values for name in columns], axis=0))
     if complete.sum() < FEWEST_ROWS:
         cause = f"Only {complete.sum()} rows have both an actual and a predicted value."
         raise UserError(table.source, cause, f"At least {FEWEST_ROWS} are needed.")

@@ -93,7 +93,7 @@ def _already_numbers(column: pl.Series, column_type: ColumnType) -> Array | None
     if dtype.is_decimal() or dtype == pl.Boolean:
         return column.cast(pl.Float64).to_numpy()
     if dtype == pl.Duration:
-        return column.dt.total_microseconds().to_numpy() / 1e6
+        return column.dt.total_seconds(fractional=True).to_numpy()
     if dtype == pl.String and column_type == "number":
         plain = column.cast(pl.Float64, strict=False)
         return plain.to_numpy() if plain.null_count() == column.null_count() else None

@@ -79,7 +79,7 @@ class Table:
         return f"Add what is missing, or correct the name; the table has {quoted(self.frame.columns)}."
 
     def __getitem__(self, name: str) -> pl.Series:
-        column = self.frame.get_column(name, default=None)
+        column: pl.Series | None = self.frame.get_column(name, default=None)
         if column is None:
             self.require([name])
             return self.frame.get_column(self.find(name) or name)

@@ -1,0 +1,65 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import modelyard  # noqa: F401 (It turns MLflow's telemetry off before any test imports MLflow.)
+
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+COMMAND = str(Path(sys.executable).with_name("modelyard"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test starts in an empty folder, with an empty registry."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MODELYARD_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def cli():
+    def run(*arguments, status=0):
+        finished = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False)
+        assert finished.returncode == status, finished.stderr
+        return finished
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if chromium is None and not os.environ.get("CI"):
+        pytest.skip("Install Chromium to run the browser tests.")
+    with sync_playwright() as playwright:
+        # No name resolves, so the browser cannot leave this machine.
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        )
+
+
+@pytest.fixture
+def open_report(browser):
+    """Opens a report, and checks that it asks for nothing and logs no error."""
+    page, trouble = browser.new_page(), []
+    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request.url))
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+
+    def opened(path):
+        page.goto(Path(path).absolute().as_uri())
+        return page
+
+    yield opened
+    page.close()
+    assert not trouble

@@ -1,0 +1,42 @@
+"""Real servers on loopback."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import time
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "Waited too long."
+        time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def serving(*command, **environment):
+    """Runs the command with `--port` added, and gives its address once it listens."""
+    port = free_port()
+    process = subprocess.Popen(
+        [*map(str, command), "--port", str(port)], env=os.environ | environment, start_new_session=True
+    )
+
+    def listens():
+        assert process.poll() is None, "The server ended."
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        wait_until(listens)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

@@ -1,0 +1,112 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import customers
+
+import modelyard
+from modelyard import UserError
+from modelyard.components.features.inference import column_type
+from modelyard.components.learners.dataset import Dataset
+from modelyard.components.thresholds import train
+from modelyard.job_file import load_job
+from modelyard.tables.table import Table
+
+N = 120
+
+
+def type_of(name, values):
+    return column_type(Table.of(pd.DataFrame({name: values})), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("x", np.arange(N) % 7, "number"),
+        ("x", [f"{n * 1000:,}円" for n in range(N)], "number"),
+        ("x", [f"{n},5" for n in range(N)], "decimal_comma"),
+        ("x", ["3", "N/A", "", "4"] * 30, "number"),
+        ("x", ["TRUE", "FALSE"] * 60, "boolean"),
+        ("x", ["2024/4/1", "2024年5月2日"] * 60, "date"),
+        ("x", ["01/02/2024", "13/02/2024"] * 60, "date_dmy"),
+        ("x", ["00123", "00456"] * 60, "category"),
+        ("x", ["1", "2", "3", "4+"] * 30, "category"),
+        ("x", [f"とても履きやすい靴でした{n}" for n in range(N)], "text"),
+        ("x", [f"user{n}@example.com" for n in range(N)], "id"),
+        ("x", np.arange(N), "id"),
+        ("会員番号", np.arange(N) * 37, "id"),
+        ("shop_id", np.arange(N) % 4, "category"),
+        ("x", [None] * N, None),
+    ],
+)
+def test_column_types(name, values, expected):
+    assert type_of(name, values) == expected
+
+
+def test_a_stray_word_does_not_turn_numbers_into_a_category():
+    with pytest.raises(UserError, match=r"row 120, column 'x': 'unknown' is not a number.*types"):
+        type_of("x", [str(n % 50) for n in range(N - 1)] + ["unknown"])
+
+
+def test_day_and_month_are_not_guessed():
+    with pytest.raises(UserError, match=r"cannot be told apart.*date_dmy"):
+        type_of("x", ["01/02/2024", "03/04/2024"] * 60)
+
+
+def prepared(table, **settings):
+    job = train.settle(load_job(None, {"kind": "quantity", "target": "pairs", "data": table, **settings}), None)
+    train.split(job, Path("rows"), hold_out=True)
+    train.prepare(job, Path("rows"), Path("features"))
+    return Path("features/shipped/encoder.json").read_text("utf-8"), Dataset.load(Path("features"))
+
+
+def test_ids_constants_groups_and_labels_are_never_features():
+    table = customers().assign(household=np.arange(600) // 3 * 7.5, leak=lambda frame: frame.pairs)
+    model = modelyard.fit(
+        kind="quantity",
+        data=table,
+        target="pairs",
+        group="household",
+        auxiliary="socks",
+        ignore="leak",
+        members="lightgbm",
+    )
+    assert model.columns == ["age", "income", "plan", "member", "joined", "note"]
+
+
+def test_nothing_is_learned_from_held_out_rows():
+    table = customers()
+    encoder, dataset = prepared(table, id="customer_id", thresholds=[1, 3])
+    matrix = np.array(dataset.matrix)
+    held_out = table.customer_id.isin(pd.read_parquet("rows/holdout.parquet").customer_id)
+    table.loc[held_out, ["age", "plan", "note", "pairs"]] = [999, "secret", "secret secret words", 50]
+    other_encoder, other = prepared(table, id="customer_id", thresholds=[1, 3])
+    assert other_encoder == encoder
+    np.testing.assert_array_equal(other.matrix, matrix)
+
+
+def test_a_rows_own_target_is_not_in_its_category_statistics():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": [f"s{n}" for n in random.integers(500, size=3000)], "pairs": random.poisson(2, 3000)})
+    _, dataset = prepared(table.assign(age=random.random(3000)))
+    assert max(abs(np.corrcoef(slot, dataset.labels)[0, 1]) for slot in dataset.matrix.T) < 0.08
+
+
+@pytest.mark.parametrize(
+    ("liked", "other"), [("really great fit", "rather poor fit"), ("とても履きやすい", "すぐに壊れて残念")]
+)
+def test_free_text_carries_its_signal(liked, other):
+    random = np.random.default_rng(0)
+    likes = random.random(400) < 0.5
+    reviews = [f"{liked if like else other} {random.integers(10**6)}" for like in likes]
+    table = pd.DataFrame({"review": reviews, "pairs": random.poisson(1 + 5 * likes)})
+    model = modelyard.fit(kind="quantity", data=table, target="pairs", thresholds=[3], members="lightgbm")
+    chances = model.predict(pd.DataFrame({"review": [f"{liked}!", f"{other}!"]}))["p_ge_3"]
+    assert chances[0] > 0.8 > 0.2 > chances[1]
+
+
+def test_the_job_can_override_a_type():
+    encoder, _ = prepared(customers(), types={"age": "category", "note": "id"})
+    assert '"column":"age","read_as":"category"' in encoder
+    assert '"note"' not in encoder
