@@ -120,3 +120,13 @@ def test_the_floor_check_catches_an_upward_and_a_sideways_import(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert [line.split(":")[0] for line in floors.violations(tmp_path)] == ["modelyard/c.py", "components/automl/a.py"]
+
+
+def test_the_readmes_python_example_runs(cli):
+    customers().drop(columns="socks").to_csv("customers.csv", index=False)
+    customers(30, seed=1).to_csv("new.csv", index=False)
+    cli("init", "customers.csv", "--target", "pairs")
+    names = {}
+    exec((floors.ROOT / "README.md").read_text("utf-8").split("```python")[1].split("```")[0], names)
+    assert names["result"].promoted
+    assert list(names["answers"].columns) == list(modelyard.load("draft").predict(pd.read_csv("new.csv")).columns)

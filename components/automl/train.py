@@ -129,4 +129,4 @@ def plan(job: AutomlJob, features: Path) -> dict[str, str]:
 
 
 def assemble(job: AutomlJob, features: Path, parts: list[Path]) -> AutomlModel:
-    return AutomlModel(job.for_stage(Stage.TRAINING), training.assemble(features, parts))
+    return AutomlModel(job.for_stage(Stage.TRAINING), training.assemble(job, features, parts))

@@ -13,16 +13,23 @@ from modelyard.tables.table import Array
 ROUNDS = 20
 WORTH_KEEPING = 3e-4
 """The least share of the loss that a member must save."""
+PRICE_OF_SPEED = 2e-3
+"""The share of the loss that must be saved for each doubling of the time that prediction takes."""
+ENCODING_COST = 2
 CALIBRATION_CAUTION = 50.0
 MOST_CELLS = 400_000
 
 
-def blend(task: Task, trained: list[Trained], labels: Array) -> Blend:
+def blend(task: Task, trained: list[Trained], labels: Array, minds_speed: bool = False) -> Blend:
     rows = slice(MOST_CELLS // task.width)
     answers, labels = np.stack([member.out_of_fold[rows] for member in trained]), labels[rows]
     # Counts of right choices move in jumps, which weights would overfit; the choice is tuned afterwards.
     metric = "log_loss" if METRICS[task.metric].judges_choice else task.metric
-    weights = choose_weights(lambda weights: task.loss(np.tensordot(weights, answers, 1), labels, metric), len(trained))
+    weights = choose_weights(
+        lambda weights: task.loss(np.tensordot(weights, answers, 1), labels, metric),
+        np.array([member.cost for member in trained]),
+        PRICE_OF_SPEED if minds_speed else 0,
+    )
     members = [
         one.member.model_copy(update={"weight": weight}) for one, weight in zip(trained, weights.tolist(), strict=True)
     ]
@@ -35,16 +42,21 @@ def blend(task: Task, trained: list[Trained], labels: Array) -> Blend:
     return result
 
 
-def choose_weights(loss: Callable[[Array], float], count: int) -> Array:
-    """Add whichever member helps most, again and again; then take out those that hardly matter."""
-    votes = np.zeros(count)
+def choose_weights(loss: Callable[[Array], float], costs: Array, price_of_speed: float) -> Array:
+    """Add whichever member helps most, again and again; then take out those that are not worth their cost."""
+    each = np.eye(len(costs))
+    votes = np.zeros(len(costs))
     for round_number in range(1, ROUNDS + 1):
-        votes += min(np.eye(count), key=lambda vote: loss((votes + vote) / round_number))
+        votes += min(each, key=lambda vote: loss((votes + vote) / round_number))
+
+    def burden(weights: Array) -> float:
+        doublings = np.log2(ENCODING_COST + costs[weights > 0].sum())
+        return float(loss(weights) * (1 + WORTH_KEEPING * np.count_nonzero(weights) + price_of_speed * doublings))
+
     weights = votes / ROUNDS
-    tolerated = loss(weights) * (1 + WORTH_KEEPING)
     while np.count_nonzero(weights) > 1:
-        without = [others / others.sum() for others in weights * (1 - np.eye(count)[weights > 0])]
-        if loss(leanest := min(without, key=loss)) > tolerated:
+        leanest = min((others / others.sum() for others in weights * (1 - each[weights > 0])), key=burden)
+        if burden(leanest) > burden(weights):
             break
         weights = leanest
     return weights

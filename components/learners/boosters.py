@@ -13,7 +13,7 @@ from modelyard.components.learners.dataset import Dataset
 from modelyard.components.learners.ensemble import Graph, Head, Member, in_chunks, with_positions
 from modelyard.components.learners.member import BoosterRecipe, Deadline, Trained
 from modelyard.components.learners.scaling import scaled, unbiased
-from modelyard.components.learners.tree_export import Tree, booster_trees, to_onnx
+from modelyard.components.learners.tree_export import Tree, booster_trees, to_onnx, walking_cost
 from modelyard.process import cores
 from modelyard.tables.table import Array
 
@@ -130,7 +130,8 @@ def train(recipe: BoosterRecipe, dataset: Dataset, pretrained: Path | None, dead
     elif dataset.task.metric == "rmse":
         head = unbiased(head, scores, labels)
     member = Member(name=recipe.name, head=head, pairs=pairs)
-    return Trained(member, to_onnx(shipped, view.matrix.shape[1], outputs), head(scores), trials)
+    cost = walking_cost(shipped) * (pairs or 1)
+    return Trained(member, to_onnx(shipped, view.matrix.shape[1], outputs), head(scores), cost, trials)
 
 
 def _subset(binned: lightgbm.Dataset, rows: Array) -> lightgbm.Dataset:

@@ -10,9 +10,10 @@ from torch.optim.adamw import adamw
 from modelyard.components.learners.member import Deadline
 from modelyard.components.learners.network import Nets
 
-RATE = 0.01
+RATE, RATE_WIDTH = 0.01, 64
+"""The learning rate for layers of that width. Wider ones take smaller steps."""
 MEMORY_EPOCHS = 7
-"""Weight decay is set so that a weight fades over this many epochs."""
+"""Weight decay is set so that, at that rate, a weight fades over this many epochs."""
 FEWEST_STEPS_BETWEEN_CHECKS = 10
 
 
@@ -64,6 +65,7 @@ def descend(
     weights = (anchor.clone() if schedule.hidden_pace is None else torch.zeros_like(anchor)).requires_grad_()
     average, first, second = (torch.zeros_like(weights) for _ in range(3))
     counter = torch.zeros((), device=weights.device)
+    rate = RATE * min(1, RATE_WIDTH / nets.width)
     decay = 1 / (RATE * max(200, MEMORY_EPOCHS * schedule.steps_per_epoch))
     total, next_check = schedule.epochs * schedule.steps_per_epoch, FEWEST_STEPS_BETWEEN_CHECKS
     best_loss, best_step = float("inf"), 0
@@ -74,7 +76,7 @@ def descend(
             adamw(
                 [weights], [gradient], [first], [second], [], [counter],
                 fused=True, amsgrad=False, maximize=False, beta1=0.9, beta2=0.98, eps=1e-8,
-                lr=RATE * min(1, step / 10), weight_decay=decay,
+                lr=rate * min(1, step / 10), weight_decay=decay,
             )  # fmt: skip
             average.lerp_(weights, 1 - (1 - 1 / step) ** 6)
             last = step == total or deadline.passed

@@ -68,9 +68,10 @@ class Graph:
     def __call__(self, matrix: Array) -> Array:
         rows = len(matrix)
         if self.pairs:
-            positions, repeated = np.divmod(np.arange(rows * self.pairs), rows)
+            # A row's pairs lie side by side: they take much the same paths, which the processor then foresees.
+            repeated, positions = np.divmod(np.arange(rows * self.pairs), self.pairs)
             stacked = self.session.run(None, {"matrix": with_positions(matrix, repeated, positions)})[0]
-            return np.asarray(stacked.reshape(self.pairs, rows).T)
+            return np.asarray(stacked.reshape(rows, self.pairs))
         return np.asarray(self.session.run(None, {"matrix": matrix})[0])
 
 

@@ -10,7 +10,7 @@ from modelyard.components.learners.dataset import Dataset
 from modelyard.components.learners.ensemble import Head, Member
 from modelyard.components.learners.member import Deadline, ForestRecipe, Trained
 from modelyard.components.learners.scaling import scaled
-from modelyard.components.learners.tree_export import forest_trees, to_onnx
+from modelyard.components.learners.tree_export import forest_trees, to_onnx, walking_cost
 from modelyard.process import cores
 from modelyard.tables.table import Array
 
@@ -51,4 +51,5 @@ def train(recipe: ForestRecipe, dataset: Dataset, pretrained: Path | None, deadl
         inside = folds[validated] == fold
         scores[inside] = forest.predict(matrix[validated[inside]]).reshape(-1, task.width)
     shipped = list(forest_trees(grown(np.ones(len(folds), bool), deadline.share(0.5))))
-    return Trained(Member(name=recipe.name, head=head), to_onnx(shipped, matrix.shape[1], task.width), head(scores))
+    graph = to_onnx(shipped, matrix.shape[1], task.width)
+    return Trained(Member(name=recipe.name, head=head), graph, head(scores), walking_cost(shipped))

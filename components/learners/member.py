@@ -87,6 +87,8 @@ class Trained:
     graph: bytes
     out_of_fold: Array
     """Answers for the rows of the validated folds, in the dataset's order."""
+    cost: float = 0
+    """Roughly the microseconds that predicting a row takes, counted from the graph's size so that it repeats."""
     trials: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -100,6 +102,7 @@ class Part(BaseModel):
     recipe: Annotated[Recipe, Field(discriminator="learner")]
     member: Member
     seconds: float
+    cost: float
     trials: list[dict[str, Any]]
 
 
@@ -109,7 +112,8 @@ def train_part(settings: str, features: Path, pretrained: Path | None, part: Pat
     learner = cast(Learner, importlib.import_module(f"modelyard.components.learners.{recipe.learner}"))
     start = time.perf_counter()
     trained = learner.train(recipe, Dataset.load(features), pretrained, Deadline.after(recipe.seconds))
-    record = Part(recipe=recipe, member=trained.member, seconds=time.perf_counter() - start, trials=trained.trials)
+    seconds = time.perf_counter() - start
+    record = Part(recipe=recipe, member=trained.member, seconds=seconds, cost=trained.cost, trials=trained.trials)
     part.mkdir(parents=True, exist_ok=True)
     (part / "part.json").write_text(record.model_dump_json(), encoding="utf-8")
     (part / "graph.onnx").write_bytes(trained.graph)
@@ -122,5 +126,5 @@ def load_parts(folders: list[Path]) -> list[tuple[Part, Trained]]:
     for folder in folders:
         part = Part.model_validate_json((folder / "part.json").read_bytes())
         graph, answers = (folder / "graph.onnx").read_bytes(), np.load(folder / "out_of_fold.npy")
-        loaded.append((part, Trained(part.member, graph, answers, part.trials)))
+        loaded.append((part, Trained(part.member, graph, answers, part.cost, part.trials)))
     return sorted(loaded, key=lambda pair: pair[0].member.name)

@@ -20,6 +20,8 @@ from modelyard.tables.table import Array
 VALIDATION_CHUNK = 4096
 OTHER_LABELS_WEIGHT = 1.0
 FINE_TUNING_PACE = 0.02
+WEIGHT_COST = 2e-5
+"""Microseconds a weight and row, at prediction."""
 PRETRAINED = "pretrained.npz"
 
 
@@ -107,7 +109,9 @@ def train(recipe: NetRecipe, dataset: Dataset, pretrained: Path | None, deadline
     scores, head = out_of_fold(nets.weights).cpu().numpy(), objective.head
     if dataset.task.metric == "rmse":
         head = unbiased(head, scores, dataset.labels[validated])
-    return Trained(Member(name=recipe.name, head=head), nets.to_onnx(width), head(scores))
+    return Trained(
+        Member(name=recipe.name, head=head), nets.to_onnx(width), head(scores), len(nets.weights) * WEIGHT_COST
+    )
 
 
 def pretrain(recipe: NetRecipe, dataset: Dataset, folder: Path, deadline: Deadline) -> None:

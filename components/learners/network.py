@@ -63,6 +63,7 @@ class Nets:
     def __init__(self, ramps: Ramps, widths: list[int], count: int, generator: torch.Generator) -> None:
         self.ramps, self.count, self.generator, self.device = ramps, count, generator, generator.device
         self._ramps = [torch.as_tensor(array, device=self.device) for array in ramps]
+        self.width = max(widths[:-1], default=1)
         sizes = list(itertools.pairwise([len(ramps.source), *widths]))
         self.shapes = [shape for inputs, outputs in sizes for shape in ((count, inputs, outputs), (count, 1, outputs))]
         self.weights = torch.zeros(sum(map(np.prod, self.shapes)), device=self.device)

@@ -58,7 +58,7 @@ def net(name: str, title: Words, outline: Outline, effort: int, **settings: Any)
             max((150_000, 600_000, 1_200_000, 2_400_000)[effort] // outline.rows, 4 * 2**effort), 60 * 2**effort
         ),
         # A number needs finer outputs than a chance does, and dropout blurs them.
-        "dropout": 0.03 if outline.task.shape == "number" else 0.2,
+        "dropout": 0 if outline.task.shape == "number" else 0.2,
         "copies": 1 if effort < 3 else 2,
     }
     return NetRecipe(name=name, title=title, **usual | settings)

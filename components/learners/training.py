@@ -89,13 +89,13 @@ def prepare(job: TableJob, rows: Path, table: Table, task: Task, labels: Array) 
     )
 
 
-def assemble(features: Path, parts: list[Path]) -> Files:
+def assemble(job: TableJob, features: Path, parts: list[Path]) -> Files:
     """The saved model's files: the blend, the members that it keeps, and the preprocessing."""
     from modelyard.components.learners.blending import blend
 
     dataset, loaded = Dataset.load(features), load_parts(parts)
     labels = dataset.labels[dataset.folds < loaded[0][0].recipe.validated]
-    blended = blend(dataset.task, [trained for _, trained in loaded], labels)
+    blended = blend(dataset.task, [trained for _, trained in loaded], labels, minds_speed=job.time_budget is None)
     graphs = {trained.member.file: trained.graph for _, trained in loaded}
     files = {path.name: path.read_bytes() for path in sorted((features / SHIPPED).iterdir())}
     files |= {member.file: graphs[member.file] for member in blended.members}

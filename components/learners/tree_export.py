@@ -60,6 +60,11 @@ def forest_trees(forest: Any) -> Iterator[Tree]:
         )
 
 
+def walking_cost(trees: Sequence[Tree]) -> float:
+    """Microseconds a row, at about three nanoseconds a level."""
+    return float(np.log2([len(tree.left) for tree in trees]).sum() * 0.003)
+
+
 def to_onnx(trees: Sequence[Tree], inputs: int, outputs: int) -> bytes:
     """A graph from the (rows, inputs) matrix to the (rows, outputs) sums of the trees' leaves."""
     *by_node, first_outputs = zip(*trees, strict=True)

@@ -40,7 +40,7 @@ def _round_numbers(values: Array, steps: tuple[float, ...]) -> Array:
     candidates: Array = np.concatenate([-positive[::-1], [0], positive])
     if (values == values.round()).all():
         candidates = candidates[candidates == candidates.round()]
-    return candidates
+    return np.asarray(candidates)
 
 
 def _shares(values: Array, cuts: list[float]) -> Array:

@@ -110,4 +110,4 @@ def plan(job: QuantityJob, features: Path) -> dict[str, str]:
 
 
 def assemble(job: QuantityJob, features: Path, parts: list[Path]) -> QuantityModel:
-    return QuantityModel(job.for_stage(Stage.TRAINING), training.assemble(features, parts))
+    return QuantityModel(job.for_stage(Stage.TRAINING), training.assemble(job, features, parts))
