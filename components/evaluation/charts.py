@@ -97,7 +97,7 @@ def scatter_chart(x: Array, y: Array, x_label: str, y_label: str, slope: float) 
 
 
 def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(4.6, 4)).add_axes((0.19, 0.13, 0.75, 0.82))
+    axes = Figure(figsize=(4, 3.5)).add_axes((0.2, 0.14, 0.73, 0.82))
     axes.set(xlabel=x_label, ylabel=y_label)
     return axes
 

@@ -109,11 +109,11 @@ def _fit_column(rows: Rows, name: str, read_as: ColumnType) -> Fitted | None:
     if not len(known) or (len(known) == len(values) and np.ptp(known) == 0):
         return None
     encoding, reason = (_date if read_as in DATES else _number)(rows.table, name, read_as, known)
-    encoding.blank_share = share = 1 - len(known) / len(values)
-    if share:
+    encoding.blank_share = 1 - len(known) / len(values)
+    if missing := len(values) - len(known):
         reason = Words(
-            f"{reason.en}; {share:.1%} missing: a branch in trees, the median and a flag elsewhere",
-            f"{reason.ja}。欠損 {share:.1%}（木以外では中央値で補い、フラグを追加）",
+            f"{reason.en}; {missing:,} missing: a branch in trees, the median and a flag elsewhere",
+            f"{reason.ja}。欠損 {missing:,} 件（木以外では中央値で補い、フラグを追加）",
         )
     return Fitted(encoding, encoding.encode(rows.table), reason)
 
