@@ -3,7 +3,7 @@
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -68,6 +68,7 @@ def init(
 @app.command()
 def run(
     job: Annotated[Path, typer.Argument(help="The job file.")],
+    on: Annotated[Literal["local"], typer.Option(help="Where the pipeline runs.")] = "local",
     require_promotion: Annotated[bool, typer.Option("--require-promotion", help="Exit 3 unless promoted.")] = False,
     as_json: AsJson = False,
 ) -> None:

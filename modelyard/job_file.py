@@ -26,6 +26,7 @@ def load_job(path: str | os.PathLike[str] | None, overrides: Mapping[str, Any] =
     source = source if path is None else str(path)
     frames = {key: Table.of(value, source=f"the {key} frame") for key, value in overrides.items() if is_frame(value)}
     given = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in overrides.items()}
+    given |= {key: value.tolist() for key, value in given.items() if hasattr(value, "tolist")}
     given |= {key: table.source for key, table in frames.items()}
     settings = {key: value for key, value in (written | given).items() if value is not None}
 

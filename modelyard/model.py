@@ -14,6 +14,7 @@ from modelyard.kinds import kind_named
 from modelyard.model_format import Files, read_model, write_model
 from modelyard.storage import digest
 from modelyard.tables.table import Array, Table, find_header, is_pandas
+from modelyard.words import tell
 
 Frame = TypeVar("Frame")
 Answers = dict[str, Array]
@@ -30,6 +31,8 @@ class Evaluation(NamedTuple):
 
 
 class Model(ABC):
+    naive_name = "the naive guess"
+
     def __init__(self, job: Job, files: Files) -> None:
         self.job, self.files = job, files
 
@@ -57,9 +60,16 @@ class Model(ABC):
     @abstractmethod
     def loss_name(self) -> str: ...
 
-    @abstractmethod
     def differs_from(self, champion: "Model") -> str | None:
         """Why the two answer different questions, if they do."""
+        ours, theirs = self.job.model_dump(), champion.job.model_dump()
+        return next(
+            (f"its {key} is {theirs[key]!r}" for key in ("kind", "target") if ours.get(key) != theirs.get(key)), None
+        )
+
+    def object_type(self, column: str) -> type:
+        """The type of an output column that is held as objects, so that a batch of nulls has it too."""
+        return str
 
     @abstractmethod
     def has_learned(self, table: Table) -> Array:
@@ -78,7 +88,10 @@ class Model(ABC):
         return cast(Frame, self._pandas(frame, answers) if is_pandas(frame) else self._polars(table, answers))
 
     def predict_batches(self, batches: Iterable[Table], explain: bool = False) -> Iterator[pl.DataFrame]:
-        return (self._polars(table, answers) for table, answers in self.answer(batches, explain))
+        for number, (table, answers) in enumerate(self.answer(batches, explain)):
+            if not number and self.job.id and not table.find(self.job.id):
+                tell(f"{table.source} has no column {self.job.id!r}, so the answers have no id. Their order is kept.")
+            yield self._polars(table, answers)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         write_model(Path(folder), self.job.model_dump(mode="json"), self.files)
@@ -86,7 +99,9 @@ class Model(ABC):
     def _polars(self, table: Table, answers: Answers) -> pl.DataFrame:
         ids = [table[self.job.id]] if self.job.id and table.find(self.job.id) else []
         columns = [
-            pl.Series(name, values.tolist(), pl.String) if values.dtype == object else pl.Series(name, values)
+            pl.Series(name, values.tolist(), self.object_type(name))
+            if values.dtype == object
+            else pl.Series(name, values)
             for name, values in answers.items()
         ]
         return pl.DataFrame(ids + columns)

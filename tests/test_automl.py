@@ -151,3 +151,16 @@ def test_a_champion_with_fewer_classes_can_be_compared():
     champion, challenger = quick_fit(data=table[table.y != "a"]), quick_fit(data=table)
     loss, rows = challenger.loss(Table.of(table), of=champion), np.arange(600)
     assert loss(rows[table.y != "a"]) < 0.3 < 5 < loss(rows[table.y == "a"])
+
+
+@pytest.mark.parametrize(("rows", "shares"), [(2000, [1 / 60] * 60), (100, [0.2] * 5), (2000, [0.99, 0.01])])
+def test_a_recoded_target_is_called_a_leak(rows, shares, capsys):
+    codes = np.random.default_rng(0).choice(len(shares), rows, p=shares)
+    quick_fit(data=customers(rows).assign(y=[f"y{code}" for code in codes], copy=[f"c{code}" for code in codes]))
+    assert capsys.readouterr().err.count("Possible leak: 'copy'") == 1
+
+
+@pytest.mark.parametrize(("names", "task"), [(["1.1", "1.10", "1.2"], "multiclass"), ([2**60 + 1, 2**60 + 2, 5], None)])
+def test_labels_that_are_equal_as_floats_stay_apart(names, task):
+    model = quick_fit(data=customers(300).assign(y=names * 100), task=task)
+    assert set(model.classes.typed) == set(names)

@@ -11,6 +11,7 @@ from modelyard.components.features.inference import column_type
 from modelyard.components.learners.dataset import Dataset
 from modelyard.components.thresholds import train
 from modelyard.job_file import load_job
+from modelyard.tables.reading import read_table
 from modelyard.tables.table import Table
 
 N = 120
@@ -37,6 +38,8 @@ def type_of(name, values):
         ("x", np.arange(N), "id"),
         ("会員番号", np.arange(N) * 37, "id"),
         ("shop_id", np.arange(N) % 4, "category"),
+        ("customer_id", np.arange(N) % 40, "id"),
+        ("x", ["0950", *(str(n * 91) for n in range(N - 1))], "number"),
         ("x", [None] * N, None),
     ],
 )
@@ -52,6 +55,14 @@ def test_a_stray_word_does_not_turn_numbers_into_a_category():
 def test_day_and_month_are_not_guessed():
     with pytest.raises(UserError, match=r"cannot be told apart.*date_dmy"):
         type_of("x", ["01/02/2024", "03/04/2024"] * 60)
+
+
+def test_a_point_between_thousands_is_told_from_the_other_columns_or_asked_about():
+    Path("a.csv").write_text("price;size\n950;1,5\n2.573;2\n")
+    assert column_type(read_table("a.csv"), "price") == "decimal_comma"
+    Path("a.csv").write_text("price;size\n950;1\n2.573;2\n")
+    with pytest.raises(UserError, match=r"row 3.*decimal_comma"):
+        column_type(read_table("a.csv"), "price")
 
 
 def prepared(table, **settings):

@@ -139,7 +139,7 @@ def test_a_member_stops_when_its_time_is_up(name):
         member.train_part(json.dumps(recipe | {"seconds": seconds}), Path("features"), None, Path(folder))
     hurried, unhurried = (member.load_parts([Path(folder)])[0][1] for folder in ("hurried", "unhurried"))
     assert len(hurried.trials) <= 1
-    assert np.isfinite(hurried.out_of_fold).all()
+    assert hurried.out_of_fold.std(axis=0).min() > 0.01
     assert not np.allclose(hurried.out_of_fold, unhurried.out_of_fold, atol=0.02)
 
 

@@ -203,6 +203,7 @@ def test_a_time_split_rolls_forward_and_ships_the_latest_rows(tmp_path):
     later, fresh = modelyard.run(write_job(tmp_path, table, **settings)), (table.joined > table.joined[1349]).sum()
     assert later.metrics["held_out_rows"] == fresh
     assert f"on {fresh} rows new to both" in later.reason
+    assert later.promoted
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])

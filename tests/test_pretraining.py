@@ -86,3 +86,16 @@ def test_rows_that_an_earlier_model_learned_are_not_tested_on(everyone):
     assert held_out.customer_id.astype(int).min() >= 300
     with pytest.raises(UserError, match="learned from every held-out row"):
         split(data=everyone[:300], pretrain="earlier")
+
+
+def test_a_model_that_saw_the_training_rows_cannot_flatter_its_way_to_all_the_weight(everyone):
+    fit(data=everyone[:300], members="lightgbm").save("earlier")
+    weights = {one.name: one.weight for one in fit(data=everyone[:300], pretrain="earlier").blend.members}
+    assert weights["finetuned"] == 0.25
+    assert sum(weights.values()) == pytest.approx(1)
+
+
+def test_rows_that_cannot_be_told_apart_are_not_pretrained_on(everyone):
+    table = everyone[["plan", "member", "pairs"]]
+    with pytest.raises(UserError, match="Too few of its rows are left"):
+        split(data=table, pretrain=table, id=None)

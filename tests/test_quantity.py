@@ -10,8 +10,9 @@ from samples import customers
 
 import modelyard
 from modelyard import UserError
-from modelyard.components.thresholds.amounts import Amounts, band
+from modelyard.components.thresholds.amounts import Amounts, band, read_amounts
 from modelyard.components.thresholds.ranges import Ranges, propose_thresholds
+from modelyard.tables.table import Table
 
 fit = partial(modelyard.fit, kind="quantity", target="pairs", ignore="socks")
 quick_fit = partial(fit, members="lightgbm", time_budget=1)
@@ -70,6 +71,23 @@ def test_proposed_thresholds_leave_every_range_well_filled(seed, scale, offset, 
     assert np.bincount(np.searchsorted(cuts, values, "right"), minlength=len(cuts) + 1).min() >= 15
 
 
+@pytest.mark.parametrize(
+    ("answers", "thresholds"),
+    [
+        (["なし", "5足未満", "5-9足", "10+", "無回答"], ["1", "5", "10"]),
+        (["100万円以下", "100万円超〜300万円以下", "300万円超"], ["1000001", "3000001"]),
+    ],
+)
+def test_ordinary_sets_of_bands(answers, thresholds):
+    found = propose_thresholds(read_amounts(Table.of(pd.DataFrame({"x": answers * 20})), "x"))
+    assert found == thresholds
+
+
+def test_a_count_with_a_capped_top_gets_a_few_thresholds():
+    answers = Table.of(pd.DataFrame({"x": [*map(str, range(49)), "49+"] * 20}))
+    assert len(propose_thresholds(read_amounts(answers, "x"))) == 4
+
+
 def test_proposed_thresholds_are_round():
     values = np.random.default_rng(0).lognormal(8, 1, 2000)
     assert propose_thresholds(Amounts(values, {})) == ["1000", "2000", "5000", "10000"]
@@ -100,6 +118,11 @@ def test_range_names(values, thresholds, names):
         (lambda table: table[["customer_id", "country", "socks", "pairs"]], {}, "No column is left"),
         (banded, {"thresholds": [1, 3]}, "3 falls inside the band '2〜4足'"),
         (lambda table: table.assign(pairs="2月4日"), {}, "turned a band into a date"),
+        (lambda table: table.assign(pairs=["なし", "30分", "1時間"] * 200), {}, "row 3.*'時間' is not converted"),
+        (lambda table: table.assign(pairs=["0", "500", "5k"] * 200), {}, "'k' is not converted"),
+        (lambda table: table.assign(pairs=["2", "2-4"] * 300), {}, "bands overlap"),
+        (lambda table: table.assign(pairs=[*table.pairs[:-1], table.pairs[:-1].sum()]), {}, "row 600.*the total"),
+        (lambda table: table.assign(range=table.index), {"id": "range"}, "rename the `id` column"),
         (lambda table: table, {"members": "multitask"}, "needs other labels"),
         (lambda table: table, {"members": "finetuned"}, "nothing to be pretrained on"),
     ],

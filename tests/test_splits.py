@@ -45,7 +45,7 @@ def test_a_csv_export_splits_as_its_source_does():
 def test_groups_and_duplicates_stay_on_one_side():
     training, held_out = sides(customers().assign(household=np.arange(600) // 4), group="household")
     assert not set(training.household) & set(held_out.household)
-    training, held_out = sides(pd.concat([customers()] * 2), ignore="customer_id")
+    training, held_out = sides(pd.concat([customers()] * 8), ignore="customer_id")
     assert not set(training.customer_id) & set(held_out.customer_id)
 
 
@@ -81,8 +81,7 @@ def test_rows_of_a_holdout_file_are_not_trained_on():
     table = customers()
     training, held_out = sides(table, holdout=table[:100])
     assert (len(training), len(held_out)) == (500, 100)
-    # Another file's ids may start again from the first.
-    assert len(sides(table, holdout=customers(100, seed=1), id="customer_id")[0]) == 600
+    assert len(sides(table, holdout=table[:100].assign(age=20), id="customer_id")[0]) == 500
 
 
 def test_too_few_groups_are_refused():

@@ -80,6 +80,7 @@ def test_a_csv_file_reads_the_same_however_it_was_saved(encoding, city, delimite
         ("a.csv", "", "empty"),
         ("a.csv", "a,b,a\n1,2,3\n", "row 1: More than one column is called 'a'"),
         ("a.csv", "a,b\n1,2\n1,2,3\n", "row 3: This row has 3 cells"),
+        ("a.csv", 'a,b\n1,x\n2,"open\n3,y\n', "row 3: A quote opens"),
         ("a.parquet", "a,b\n", "cannot be read"),
         ("a.docx", "a,b\n", "Save it as"),
     ],
@@ -98,6 +99,25 @@ def test_a_bad_cell_in_a_later_batch_is_named_by_its_row_in_the_file(monkeypatch
     assert len(batches) > 5
     with pytest.raises(UserError, match="row 502, column 'x': 'many' is not a number"):
         numbers(batches[-1], "x")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"actual;said\n1,5;2,25\n3,5;3,25\n", {"actual": ["1,5", "3,5"], "said": ["2,25", "3,25"]}),
+        ("Temp °C,Price\n20,£2573\n".encode("cp1252"), {"Temp °C": ["20"], "Price": ["£2573"]}),
+        ("a,b\n1,500円\n".encode("cp932"), {"a": ["1"], "b": ["500円"]}),
+        (b"Sales,April\na,b,c\n1,2,3\n4,5,6\n", {"a": ["1", "4"], "b": ["2", "5"], "c": ["3", "6"]}),
+    ],
+)
+def test_files_that_invite_a_misreading(content, expected):
+    Path("a.csv").write_bytes(content)
+    assert read_table("a.csv").frame.to_dict(as_series=False) == expected
+
+
+def test_one_cell_never_changes_what_the_others_mean():
+    with pytest.raises(UserError, match=r"row 2.*'04/13/2024' is not a date"):
+        numbers(Table.of(pl.DataFrame({"x": ["03/04/2024", "04/13/2024"]})), "x", "date_dmy")
 
 
 def test_a_frame_of_mixed_objects_reads_like_its_csv():

@@ -12,21 +12,20 @@ from modelyard.components.automl.target import Classes, check_classes, class_key
 from modelyard.components.features.fitting import ColumnPlan
 from modelyard.components.features.inference import column_type
 from modelyard.components.features.rows import split_rows, write_rows
-from modelyard.components.features.settling import number_spelling, settle_columns, settle_rows
+from modelyard.components.features.settling import refuse_total_row, settle_columns, settle_rows, target_spelling
 from modelyard.components.learners import planning, training
 from modelyard.components.learners.dataset import Outline
 from modelyard.components.learners.member import train_part
-from modelyard.components.learners.task import Task
+from modelyard.components.learners.task import RARE_CLASS_ROWS, Task
 from modelyard.errors import quoted
 from modelyard.job import Stage
-from modelyard.tables.columns import DATES, NUMBERS, ColumnType, numbers
+from modelyard.tables.columns import DATES, NUMBERS, ColumnType, labels, numbers
 from modelyard.tables.handover import load_table
 from modelyard.tables.table import Array
 from modelyard.words import Words, tell
 
 __all__ = ["assemble", "plan", "prepare", "settle", "split", "train_part"]
 
-RARE_CLASS_ROWS = 5
 LONG_TAIL = 1.0
 
 
@@ -42,6 +41,8 @@ def settle(job: AutomlJob, champion: AutomlModel | None) -> AutomlJob:
     job = job.replacing(task=job.task or task_of(job, table).task)
     if job.task != "regression":
         check_classes(job, table)
+    else:
+        refuse_total_row(job, numbers(table, job.target, job.types[job.target]))
     job = job.replacing(metric=job.metric or job.possible_metrics[0])
     if job.metric not in job.possible_metrics:
         cause = f"{job.metric} does not measure a {job.task} task."
@@ -52,7 +53,7 @@ def settle(job: AutomlJob, champion: AutomlModel | None) -> AutomlJob:
 
 def _target_type(job: AutomlJob, champion: AutomlJob | None) -> ColumnType:
     if job.task == "regression":
-        return number_spelling(job, champion)
+        return target_spelling(job, champion)
     known = job.types.get(job.target) or (champion.types[job.target] if champion else None)
     found = column_type(job.table("data"), job.target, known)
     if found in DATES:
@@ -60,7 +61,19 @@ def _target_type(job: AutomlJob, champion: AutomlJob | None) -> ColumnType:
     if found == "id" and not job.task and job.table("data")[job.target].n_unique() > len(job.table("data")) / 2:
         cause = f"{job.target!r} looks like an id: it differs from row to row."
         raise job.error("target", cause, "Name another column or, if it is a quantity, set `task: regression`.")
+    if found and found in NUMBERS and _numbers_would_merge_labels(job, found):
+        return "category"
     return found if found and found in (*NUMBERS, "boolean") else "category"
+
+
+def _numbers_would_merge_labels(job: AutomlJob, spelling: ColumnType) -> bool:
+    """As 1.1 and 1.10 would, or codes too long for a float. Without a `task`, only long codes are taken for labels."""
+    table = job.table("data")
+    values = numbers(table, job.target, spelling)
+    known = ~np.isnan(values)
+    if not job.task and not (table[job.target].dtype.is_integer() and abs(values[known]).max() > 2**53):
+        return False
+    return len(set(labels(table.take(known)[job.target]))) > len(np.unique(values[known]))
 
 
 def split(job: AutomlJob, rows: Path, *, hold_out: bool) -> None:
@@ -78,16 +91,16 @@ def prepare(job: AutomlJob, rows: Path, features: Path) -> None:
     table, files = load_table(rows, "training"), {}
     notes = [Words(*(rows / "task.txt").read_text(encoding="utf-8").split("\n", 1))]
     if job.task == "regression":
-        labels = numbers(table, job.target, job.types[job.target])
-        task = Task.of("number", 1, job.metric, labels)
+        truth = numbers(table, job.target, job.types[job.target])
+        task = Task.of("number", 1, job.metric, truth)
     else:
         files[CLASSES] = (rows / CLASSES).read_bytes()
         classes = Classes.model_validate_json(files[CLASSES])
-        labels = classes.positions(job, table)
-        task = Task.of("classes", len(classes.keys), job.metric, labels)
-        notes += _rare_classes(classes, labels)
-    prepared = training.prepare(job, rows, table, task, labels)
-    prepared.dataset.outline.skewed = job.task == "regression" and _has_long_tail(labels)
+        truth = classes.positions(job, table)
+        task = Task.of("classes", len(classes.keys), job.metric, truth)
+        notes += _rare_classes(classes, truth)
+    prepared = training.prepare(job, rows, table, task, truth)
+    prepared.dataset.outline.skewed = job.task == "regression" and _has_long_tail(truth)
     prepared.findings.plan.insert(0, ColumnPlan(job.target, "target", _target_plan(prepared.dataset.outline)))
     prepared.findings.notes.extend(notes)
     for line in prepared.findings.plan:
@@ -110,8 +123,8 @@ def _target_plan(outline: Outline) -> Words:
     return Words("standardised", "標準化して学習")
 
 
-def _rare_classes(classes: Classes, labels: Array) -> list[Words]:
-    rare = quoted(classes.values[np.bincount(labels, minlength=len(classes.keys)) < RARE_CLASS_ROWS].tolist())
+def _rare_classes(classes: Classes, truth: Array) -> list[Words]:
+    rare = quoted(classes.values[np.bincount(truth, minlength=len(classes.keys)) < RARE_CLASS_ROWS].tolist())
     if not rare:
         return []
     note = Words(

@@ -30,6 +30,10 @@ class Comparison(NamedTuple):
     def clearly_better(self) -> bool:
         return self.loss + self.margin < self.rival_loss
 
+    @property
+    def clearly_worse(self) -> bool:
+        return self.loss - self.margin > self.rival_loss
+
 
 def compare(loss: Loss, rival_loss: Loss, units: Array) -> Comparison:
     """A paired jackknife that leaves out whole units, so it suits any metric and rows that come in groups."""

@@ -25,6 +25,7 @@ ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid))$|[a-z]I[Dd]$|[^\x00-\x7f](ID|ＩＤ|番号|コード)$|^(Unnamed: 0|index|No\.?)$"
 )
 CODE = r"^0\d+$|^\d{16,}$"  # Leading zeros, or more digits than a float holds.
+EITHER_SPELLING = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 NEARLY_ALL = 0.95
 SAMPLE = 2000
 
@@ -49,7 +50,7 @@ def _checked(table: Table, name: str, known: ColumnType) -> ColumnType:
     if known not in PARSERS:
         return known
     numbers(table, name, known)
-    return (spelling_of(distinct_texts(table[name].head(SAMPLE)), known) or known) if _is_text(table[name]) else known
+    return known
 
 
 def _is_text(column: pl.Series) -> bool:
@@ -71,7 +72,7 @@ def _kind_of_number(name: str, values: Array) -> ColumnType | None:
 
 def _id_or_code(distinct: int, rows: int) -> ColumnType:
     """A column named like an id is a category only when it has few values or many rows for each, as a shop's has."""
-    return "id" if distinct >= NEARLY_ALL * rows or distinct > max(100, rows / 20) else "category"
+    return "id" if distinct >= NEARLY_ALL * rows or distinct > max(20, rows / 20) else "category"
 
 
 def _from_spelling(table: Table, name: str) -> ColumnType | None:
@@ -81,16 +82,35 @@ def _from_spelling(table: Table, name: str) -> ColumnType | None:
     if all(text.strip().lower() in cells.TRUTHS for text in texts):
         return "boolean"
     spellings = pl.Series(texts)
-    if spellings.str.strip_chars().str.contains(CODE).any():
+    codes, widths = spellings.str.strip_chars().str.contains(CODE).sum(), spellings.str.len_chars().n_unique()
+    if codes > 0.02 * len(texts) or (codes and widths == 1):
         return _kind_of_words(table[name], spellings)
-    plain = spellings.cast(pl.Float64, strict=False).null_count() == 0
-    if spelling := "number" if plain else spelling_of(texts, "number"):
+    if spelling := number_spelling(table, name, texts):
         found = _kind_of_number(name, numbers(table, name, spelling))
         return spelling if found == "number" else found
     if spelling := spelling_of(texts, "date"):
         return spelling
     _refuse_near_miss(table, name, texts)
     return _kind_of_words(table[name], spellings)
+
+
+def number_spelling(table: Table, name: str, texts: list[str]) -> ColumnType | None:
+    """Whether the texts have decimal points or commas. If both would do, as in 2.573, the other columns decide."""
+    spellings = pl.Series(texts, dtype=pl.String)
+    marked = spellings.filter(spellings.str.contains("[.,]"))
+    if len(marked) and marked.str.contains(EITHER_SPELLING).all() and spelling_of(texts, "number"):
+        head = table.frame.head(SAMPLE).select(pl.col(pl.String))
+        points, commas = (
+            any(column.str.contains(rf"^\D{{0,2}}\d+{mark}(\d\d?|\d{{4,}})\D{{0,2}}$").any() for column in head)
+            for mark in (r"\.", ",")
+        )
+        if commas and not points and table.delimiter != ",":
+            return spelling_of(texts, "decimal_comma")
+        if table.delimiter == ";" and not points:
+            cause = f"In {marked[0]!r}, the mark could stand before decimals or between thousands."
+            fix = f"Set `types: {{{name}: decimal_comma}}` if this file has decimal commas, or number if not."
+            raise table.cell_error(name, position_of(table[name], marked[0]), cause, fix)
+    return "number" if spellings.cast(pl.Float64, strict=False).null_count() == 0 else spelling_of(texts, "number")
 
 
 def _refuse_near_miss(table: Table, name: str, texts: list[str]) -> None:
@@ -106,7 +126,7 @@ def _refuse_near_miss(table: Table, name: str, texts: list[str]) -> None:
         fix = f"Set `types: {{{name}: date_dmy}}` if the day comes first, or date_mdy."
         raise table.cell_error(name, position_of(table[name], texts[0]), cause, fix)
     stray_cells = table[name].cast(pl.String).is_in(strays).sum() if _is_text(table[name]) else len(table)
-    few_words_among_many_values = len(strays) <= 5 and len(texts) > 25
+    few_words_among_many_values = len(strays) <= 5 and len(texts) > 6 + 4 * len(strays)
     if stray_cells <= max(1, 0.01 * len(table)) or few_words_among_many_values:
         raise unreadable_cell(table, name, nearest, otherwise)
 

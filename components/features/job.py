@@ -1,11 +1,14 @@
 """The settings of a job that predicts one column of a table from the others."""
 
+import re
 from typing import ClassVar, Self
 
 from pydantic import model_validator
 
 from modelyard.job import Job, OneOrMore
 from modelyard.tables.columns import ColumnType
+
+OUTPUT_COLUMN = r"range|expected|prediction|master|decision|p_ge_.+|(reason|candidate|confidence)_[123]"
 
 
 class TableJob(Job):
@@ -38,6 +41,8 @@ class TableJob(Job):
     def _roles_are_distinct(self) -> Self:
         if self.target in (self.id, self.group, self.time, *self.ignore, *self.other_labels, *self.split_by):
             raise ValueError(f"{self.target!r} is the target, so take it out of the other keys")
+        if self.id and re.fullmatch(OUTPUT_COLUMN, self.id):
+            raise ValueError(f"The predictions have a column {self.id!r} of their own, so rename the `id` column")
         if self.holdout_from and not self.time:
             raise ValueError("`holdout_from` needs `time` to name a column")
         return self

@@ -5,6 +5,8 @@ Saved models hold these hashes, so the functions here must never change their an
 
 import hashlib
 import io
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,6 +23,7 @@ from modelyard.tables.table import Array, Table, header_key
 COPY = "__copy__"
 """A column that carries each row's `copy_numbers` past a split, since they depend on the whole table."""
 TRUE_DUPLICATES = 5
+FEW_POSSIBLE_ROWS = 5000
 
 
 def mixed(values: Array, salt: int = 0) -> Array:
@@ -54,10 +57,15 @@ def content_hashes(table: Table, columns: dict[str, ColumnType]) -> Array:
     return total
 
 
+def has_few_possible_rows(table: Table, columns: Iterable[str]) -> bool:
+    """Whether equal rows are to be expected, rather than a sign of copying."""
+    return math.prod(table[name].n_unique() for name in columns) <= FEW_POSSIBLE_ROWS
+
+
 def copy_numbers(hashes: Array) -> Array:
     """0 for a row's first few copies, then each further copy's own number.
 
-    True duplicates thus share a key and stay together, while a table with few distinct rows still splits evenly.
+    This is for tables with few possible rows, which would otherwise split into a few large lumps.
     """
     counted = pl.DataFrame({"hash": hashes}).select(pl.int_range(pl.len()).over("hash")).to_series().to_numpy()
     return np.where(counted < TRUE_DUPLICATES, 0, counted).astype(np.uint64)
@@ -74,9 +82,6 @@ class Identity(BaseModel):
     def of(cls, job: TableJob) -> Self:
         content = {name: job.types[name] for name in job.split_by}
         time = {job.time: job.types[job.time]} if job.time else {}
-        if job.id and not job.group and isinstance(job.holdout, str):
-            # Two files may both number their rows from 1, so the id alone does not make two rows the same.
-            return cls(name=None, content=content | {job.id: "id"}, time=time)
         return cls(name=job.group or job.id, content=content, time=time)
 
     def names(self, table: Table) -> Array:
@@ -92,15 +97,14 @@ class Identity(BaseModel):
 
     def units(self, table: Table) -> Array:
         """Rows with the same unit fall on the same side of any split."""
-        if COPY not in table.frame.columns:
-            return self.own_units(table)
         hashes, unnamed = self.bare_units(table)
-        return mixed(hashes + table[COPY].to_numpy() * unnamed)
+        copies = table[COPY].to_numpy() if COPY in table.frame.columns else self.copies(table, hashes, unnamed)
+        return mixed(hashes + copies * unnamed)
 
-    def own_units(self, table: Table) -> Array:
-        """The units with copies counted within this table alone."""
-        hashes, unnamed = self.bare_units(table)
-        return mixed(hashes + copy_numbers(hashes) * unnamed)
+    def copies(self, table: Table, hashes: Array, unnamed: Array) -> Array:
+        if unnamed.any() and has_few_possible_rows(table, self.content):
+            return np.asarray(copy_numbers(hashes) * unnamed)
+        return np.zeros(len(hashes), np.uint64)
 
     def keys(self, table: Table) -> Array:
         """A group's later rows are new to a model that was split by time, so the time is part of the key."""

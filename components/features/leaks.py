@@ -4,23 +4,32 @@ import numpy as np
 
 from modelyard.components.features.encoder import Encoder
 from modelyard.components.features.rows import Summary
-from modelyard.tables.table import Array
+from modelyard.tables.table import Array, Table
 from modelyard.words import Words
 
 GIVES_AWAY = 0.97
 SAMPLE = 20_000
 
 
-def giveaway_columns(encoder: Encoder, matrix: Array, signal: Array) -> list[Words]:
-    """Columns that alone settle the target: sorted by such a column, neighbouring rows have the same one."""
+def _explained(values: Array, signal: Array) -> float:
+    """Sorted by a column that settles the target, neighbouring rows have the same target."""
+    _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
+    order = np.argsort(ranks, kind="stable")
+    steps, repeats = (np.diff(signal[order], axis=0) ** 2).mean(axis=1), counts[ranks[order]] > 1
+    # The target may well jump from one repeated value to the next, and it must jump once between its own classes.
+    steps = np.sort(steps[(np.diff(ranks[order]) == 0) | ~(repeats[1:] & repeats[:-1])])
+    jumps = len(np.unique(signal, axis=0)) - 1
+    steps = steps[: len(steps) - jumps] if jumps < len(steps) / 10 and counts.max() < 3 else steps
+    return float(1 - steps.mean() / (2 * signal.var(axis=0).mean() + 1e-12))
+
+
+def giveaway_columns(encoder: Encoder, table: Table, matrix: Array, signal: Array) -> list[Words]:
     rows = np.random.default_rng(0).permutation(len(matrix))[:SAMPLE]
-    matrix, signal = matrix[rows], signal[rows]
+    table, signal = table.take(rows), signal[rows]
     warnings = []
     for encoding in encoder.encodings:
-        block = matrix[:, encoder.slots[encoding.column]]
-        value = block @ np.arange(1, block.shape[1] + 1) if encoding.method == "category" else block[:, 0]
-        steps = np.diff(signal[np.argsort(value, kind="stable")], axis=0)
-        explained = 1 - (steps**2).mean() / (2 * signal.var(axis=0).mean() + 1e-12)
+        first_slot = matrix[rows, encoder.slots[encoding.column].start]
+        explained = _explained(encoding.codes(table) if encoding.method == "category" else first_slot, signal)
         if explained >= GIVES_AWAY and signal.any():
             name = encoding.column
             warnings.append(

@@ -11,11 +11,10 @@ from pydantic import BaseModel
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.keys import (
     COPY,
-    TRUE_DUPLICATES,
     Identity,
     cell_hashes,
     content_hashes,
-    copy_numbers,
+    has_few_possible_rows,
     mixed,
 )
 from modelyard.components.features.splits import sides, times
@@ -35,19 +34,21 @@ class Summary(BaseModel):
     training: int
     held_out: int
     unlabelled: int
+    pretraining: int = 0
     population: int = 0
     duplicates_across: int = 0
     last_time: float | None = None
 
     def notes(self) -> list[Words]:
-        if not self.unlabelled:
-            return []
-        return [
-            Words(
-                f"{self.unlabelled:,} rows with an empty target were left out.",
-                f"目的変数が空の {self.unlabelled:,} 行は除外しました。",
-            )
-        ]
+        empty, taught = f"{self.unlabelled:,}", f"{self.pretraining:,}"
+        left_out = Words(
+            f"{empty} rows with an empty target were left out.", f"目的変数が空の {empty} 行は除外しました。"
+        )
+        apart = Words(
+            f"Apart from the training rows, {taught} rows with other labels serve to pretrain a net.",
+            f"学習用の行とは別に、他のラベルを持つ {taught} 行をネットの事前学習に使います。",
+        )
+        return [note for note, count in ((left_out, self.unlabelled), (apart, self.pretraining)) if count]
 
 
 class Split(NamedTuple):
@@ -69,7 +70,7 @@ def split_rows(job: TableJob, labelled: Callable[[Table], Array], *, hold_out: b
         if job.group:
             trains &= ~np.isin(units, held_out[UNIT].to_numpy())
         if not trains.all():
-            tell(f"{(~trains).sum():,} rows are not trained on, because they or their groups are in the holdout file.")
+            tell(f"{(~trains).sum():,} rows are not trained on: they, their ids or their groups are in the holdout.")
     else:
         trains, tests = sides(job, data, units) if hold_out else (np.ones(len(data), bool), np.zeros(len(data), bool))
         held_out = data.take(tests & has_label)
@@ -80,7 +81,7 @@ def split_rows(job: TableJob, labelled: Callable[[Table], Array], *, hold_out: b
 
 def _with_units(identity: Identity, tables: list[Table]) -> list[Table]:
     hashes, unnamed = (np.concatenate(parts) for parts in zip(*map(identity.bare_units, tables), strict=True))
-    copies = copy_numbers(hashes) * unnamed
+    copies = identity.copies(tables[-1], hashes, unnamed)
     ends = np.cumsum([len(table) for table in tables])[:-1]
     pieces = zip(tables, np.split(copies, ends), np.split(mixed(hashes + copies), ends), strict=True)
     return [table.with_columns(pl.Series(COPY, copy), pl.Series(UNIT, unit)) for table, copy, unit in pieces]
@@ -90,13 +91,16 @@ def _content(job: TableJob, table: Table) -> Array:
     return content_hashes(table, {name: job.types[name] for name in job.features})
 
 
-def write_rows(job: TableJob, split: Split, unlabelled: int, folder: Path, *, hold_out: bool) -> None:
+def write_rows(
+    job: TableJob, split: Split, unlabelled: int, folder: Path, *, hold_out: bool, pretraining: int = 0
+) -> None:
     _check_sizes(job, split, hold_out)
     population = job.table("population") if job.population else None
     summary = Summary(
         training=len(split.training),
         held_out=len(split.held_out),
         unlabelled=unlabelled,
+        pretraining=pretraining,
         population=len(population) if population else 0,
         duplicates_across=_duplicates_across(job, split) if hold_out else 0,
         last_time=times(job, split.training).max() if job.time else None,
@@ -116,13 +120,18 @@ def _check_sizes(job: TableJob, split: Split, hold_out: bool) -> None:
     if len(split.training) < FEWEST_TRAINING_ROWS:
         raise UserError(split.training.source, counts, "Add rows, or hold fewer out with `holdout`.")
     if hold_out and len(split.held_out) < FEWEST_HELD_OUT_ROWS:
-        raise UserError(split.training.source, counts, "Add rows, or hold more out with `holdout`.")
+        raise UserError(
+            split.training.source,
+            counts,
+            f"Add rows, or hold more out with `{'holdout_from' if job.holdout_from else 'holdout'}`.",
+        )
 
 
 def _duplicates_across(job: TableJob, split: Split) -> int:
+    if has_few_possible_rows(split.training, job.features):
+        return 0
     trained, tested = (_content(job, side) + cell_hashes(side, job.target, "id") for side in split[:2])
-    # Where few distinct rows are possible, equal rows are no sign of copying.
-    return int(np.isin(tested, trained).sum()) if len(np.unique(trained)) > len(trained) / TRUE_DUPLICATES else 0
+    return int(np.isin(tested, trained).sum())
 
 
 def read_summary(folder: Path) -> Summary:

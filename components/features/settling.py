@@ -4,11 +4,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from modelyard.components.features.inference import column_type, is_blank
+from modelyard.components.features.inference import column_type, is_blank, number_spelling
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.splits import choose_cut, cut_of, times
 from modelyard.errors import UserError, quoted, suggestion
-from modelyard.tables.columns import DATES, NUMBERS, PARSERS, ColumnType, distinct_texts, numbers, spelling_of
+from modelyard.tables.columns import DATES, NUMBERS, PARSERS, ColumnType, distinct_texts, numbers
 from modelyard.tables.table import Array, Table
 from modelyard.words import tell
 
@@ -25,7 +25,7 @@ def settle_columns(job: J, champion: TableJob | None) -> J:
     if table.frame.width > MOST_COLUMNS:
         cause = f"The table has {table.frame.width:,} columns; the limit is {MOST_COLUMNS:,}."
         raise UserError(table.source, cause, "Keep those that may bear on the target.")
-    job = _with_headers(job, table)
+    job = with_headers(job, table)
     if job.population:
         job = _without_unknown_to_population(job)
     known = (champion.types if champion else {}) | job.types
@@ -33,13 +33,17 @@ def settle_columns(job: J, champion: TableJob | None) -> J:
     found = {name: column_type(table, name, known.get(name)) for name in table.frame.columns if name not in skipped}
     types = {name: read_as for name, read_as in found.items() if read_as}
     job = job.replacing(types=types | {name: read_as for name, read_as in job.types.items() if name == job.target})
+    if empty := [name for name in job.other_labels if name not in types]:
+        tell(f"Nothing can be learned from {quoted(empty)}: every cell is empty.")
+    if isinstance(job.holdout, str):
+        job.table("holdout").require(filter(None, (job.target, job.id, job.group, job.time)))
     for key in ("holdout", "population"):
         if key in job.inputs():
             _check_readable(job, job.table(key))
     return _with_split_columns(job, champion)
 
 
-def _with_headers(job: J, table: Table) -> J:
+def with_headers(job: J, table: Table) -> J:
     def header(key: str, name: str) -> str:
         if found := table.find(name):
             return found
@@ -54,6 +58,8 @@ def _with_headers(job: J, table: Table) -> J:
 
 def _without_unknown_to_population(job: J) -> J:
     population = job.table("population")
+    if not len(population):
+        raise UserError(population.source, "The population has no rows.", "Check the export.")
     candidates = [name for name in job.table("data").frame.columns if name not in job.non_features]
     unknown = [name for name in candidates if not population.find(name) or not column_type(population, name, None)]
     if unknown:
@@ -84,12 +90,21 @@ def _with_split_columns(job: J, champion: TableJob | None) -> J:
     return job.replacing(split_by=[name for name in job.features if not is_blank(table, name, job.types[name])])
 
 
-def number_spelling(job: TableJob, champion: TableJob | None) -> ColumnType:
+def target_spelling(job: TableJob, champion: TableJob | None) -> ColumnType:
     """Whether a numeric target is written with a decimal point or a decimal comma."""
-    given = ((champion.types if champion else {}) | job.types).get(job.target)
-    preferred, column = given if given in NUMBERS else "number", job.table("data")[job.target]
-    assert preferred
-    return preferred if column.dtype.is_numeric() else spelling_of(distinct_texts(column), preferred) or preferred
+    given, table = ((champion.types if champion else {}) | job.types).get(job.target), job.table("data")
+    if given and given in NUMBERS:
+        return given
+    texts = [] if table[job.target].dtype.is_numeric() else distinct_texts(table[job.target])
+    return number_spelling(table, job.target, texts) or "number"
+
+
+def refuse_total_row(job: TableJob, values: Array) -> None:
+    """A spreadsheet's line of totals would pass for an enormous row."""
+    filled = np.flatnonzero(~np.isnan(values))
+    others = values[filled[:-1]]
+    if np.count_nonzero(others) > 10 and others.min() >= 0 and np.isclose(values[filled[-1]], others.sum(), atol=0):
+        raise job.table("data").cell_error(job.target, filled[-1], "This is the total of all rows.", "Remove the row.")
 
 
 def settle_rows(job: J, labelled: Array, champion: TableJob | None, champion_end: float | None) -> J:
@@ -101,9 +116,10 @@ def settle_rows(job: J, labelled: Array, champion: TableJob | None, champion_end
     if not job.features:
         cause = "No column is left to learn from: each is an id, empty or left out by the job."
         raise UserError(table.source, cause, "Add columns that describe each row, or set a column's `types`.")
-    if job.group and 0 < (groups := table[job.group].drop_nulls().n_unique()) < FEWEST_GROUPS:
-        cause = f"{job.group!r} has only {groups} values, too few to hold some out."
-        raise job.error("group", cause, f"Name a column with {FEWEST_GROUPS} or more, or leave `group` out.")
+    key, name = ("group", job.group) if job.group or job.time else ("id", job.id)
+    if name and 0 < (groups := table[name].drop_nulls().n_unique()) < FEWEST_GROUPS:
+        cause = f"{name!r} has only {groups} values, too few to hold some out."
+        raise job.error(key, cause, f"Name a column with {FEWEST_GROUPS} or more, or leave `{key}` out.")
     return _with_cut(job, table, champion, champion_end) if job.time else job
 
 

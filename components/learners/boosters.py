@@ -21,6 +21,8 @@ from modelyard.tables.table import Array
 FIXED: dict[str, Any] = {"verbose": -1, "deterministic": True, "force_col_wise": True, "feature_pre_filter": False}
 CHECK_EVERY = 10
 PATIENCE = 4
+LEAST_SHARE = 0.1
+"""Of the planned rounds. They are always trained, so that a busy machine cannot leave a constant model."""
 NEGLIGIBLE = 1e-4
 """A check that lowers the loss by a smaller share is not worth its trees' time at prediction."""
 
@@ -73,7 +75,7 @@ def boost(
         booster.add_valid(validation, "validation")
     best = Boosted(booster, 0, np.inf)
     for done in range(1, rounds + 1):
-        last = booster.update() or done == rounds or deadline.passed
+        last = booster.update() or done == rounds or (deadline.passed and done >= LEAST_SHARE * rounds)
         if done % CHECK_EVERY and not last:
             continue
         loss = booster.eval_valid()[0][2] if validation else 1 / done

@@ -26,6 +26,7 @@ class Outline(BaseModel):
     """The target is a number with a long upper tail and no negative values."""
     other_labels: int
     pretraining_rows: int
+    pretraining_saw_rows: bool = False
 
     @classmethod
     def load(cls, folder: Path) -> Self:

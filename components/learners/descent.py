@@ -15,6 +15,8 @@ RATE, RATE_WIDTH = 0.01, 64
 MEMORY_EPOCHS = 7
 """Weight decay is set so that, at that rate, a weight fades over this many epochs."""
 FEWEST_STEPS_BETWEEN_CHECKS = 10
+FEWEST_STEPS = 30
+"""Always taken, so that a busy machine cannot leave a constant model."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def descend(
                 lr=rate * min(1, step / 10), weight_decay=decay,
             )  # fmt: skip
             average.lerp_(weights, 1 - (1 - 1 / step) ** 6)
-            last = step == total or deadline.passed
+            last = step == total or (deadline.passed and step >= FEWEST_STEPS)
             if step < next_check and not last:
                 continue
             next_check = step + max(FEWEST_STEPS_BETWEEN_CHECKS, step // 6)

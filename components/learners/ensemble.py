@@ -89,6 +89,8 @@ class Member(BaseModel):
     head: Head
     pairs: int = 0
     weight: float = 1
+    flattered: bool = False
+    """It was pretrained by a model that had seen its validation rows."""
 
     @property
     def file(self) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from modelyard.components.features.encoder import Encoder
-from modelyard.tables.columns import labels
+from modelyard.tables import cells
+from modelyard.tables.columns import mapped
 from modelyard.tables.table import Array, Table
 
 Predict = Callable[[Array], Array]
@@ -29,6 +30,10 @@ def importance(predict: Predict, encoder: Encoder, matrix: Array) -> dict[str, f
     return dict(sorted(shares, key=lambda pair: -pair[1]))
 
 
+def _shown(cell: object) -> str | None:
+    return cells.label(float(f"{cell:.7g}") if isinstance(cell, float) and not cell.is_integer() else cell)
+
+
 def reasons(headline: Predict, encoder: Encoder, table: Table, matrix: Array) -> dict[str, Array]:
     """Each row's top reasons, such as "age = 61 (+0.42)": how far the headline is from that with typical values."""
 
@@ -45,7 +50,7 @@ def reasons(headline: Predict, encoder: Encoder, table: Table, matrix: Array) ->
     by_row = np.column_stack(effects)
     top = np.argsort(-abs(by_row), axis=1, kind="stable")[:, :REASONS]
     names = list(encoder.slots)
-    values = {position: labels(table[names[position]]) for position in np.unique(top).tolist()}
+    values = {position: mapped(table[names[position]], _shown) for position in np.unique(top).tolist()}
 
     def reason(row: int, rank: int) -> str | None:
         if rank >= len(names) or abs(effect := by_row[row, position := top[row, rank]]) <= 1e-6 * abs(own[row]):

@@ -114,10 +114,3 @@ class TableModel(Model):
 
     def has_learned(self, table: Table) -> Array:
         return np.asarray(self.learned.covers(table))
-
-    def differs_from(self, champion: Model) -> str | None:
-        if not isinstance(champion, type(self)):
-            return f"that is of kind {champion.job.kind}"
-        if champion.job.target != self.job.target:
-            return f"that predicts {champion.job.target!r}"
-        return None

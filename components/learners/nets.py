@@ -109,9 +109,8 @@ def train(recipe: NetRecipe, dataset: Dataset, pretrained: Path | None, deadline
     scores, head = out_of_fold(nets.weights).cpu().numpy(), objective.head
     if dataset.task.metric == "rmse":
         head = unbiased(head, scores, dataset.labels[validated])
-    return Trained(
-        Member(name=recipe.name, head=head), nets.to_onnx(width), head(scores), len(nets.weights) * WEIGHT_COST
-    )
+    member = Member(name=recipe.name, head=head, flattered=recipe.pretrained and dataset.outline.pretraining_saw_rows)
+    return Trained(member, nets.to_onnx(width), head(scores), len(nets.weights) * WEIGHT_COST)
 
 
 def pretrain(recipe: NetRecipe, dataset: Dataset, folder: Path, deadline: Deadline) -> None:

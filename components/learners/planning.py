@@ -14,6 +14,7 @@ Menu = Callable[[Outline, int], list[Recipe]]
 EFFORTS = (3, 2, 1, 0)
 VALIDATED_ROWS = (5000, 15_000, 40_000, 100_000)
 START_UP_SECONDS = 1.5
+OPTUNA_SECONDS, TRIAL_SECONDS = 0.5, 0.02
 LONGEST_DEFAULT_SECONDS = 120
 FEWEST_TRIALS, MOST_TRIALS = 4, 100
 
@@ -81,7 +82,8 @@ def estimate(recipe: Recipe, outline: Outline) -> float:
     if isinstance(recipe, ForestRecipe):
         return recipe.trees * ((recipe.validated + 1) * (5e-4 + rows * slots * 3e-8) + rows / recipe.leaf_rows * 1e-6)
     fits = recipe.validated * 0.5 + 0.25 * (recipe.validated % 2) + 0.8 * recipe.refit
-    return (fits + recipe.trials * _trial_share(recipe)) * _boosting_seconds(recipe, outline)
+    tuning = OPTUNA_SECONDS + TRIAL_SECONDS * recipe.trials if recipe.trials else 0
+    return tuning + (fits + recipe.trials * _trial_share(recipe)) * _boosting_seconds(recipe, outline)
 
 
 def _boosting_seconds(recipe: BoosterRecipe, outline: Outline) -> float:
@@ -145,7 +147,9 @@ def _spend_on_trials(recipes: list[Recipe], outline: Outline, seconds: float, mo
     boosters = [recipe for recipe in recipes if isinstance(recipe, BoosterRecipe) and recipe.tuned]
     for position, recipe in enumerate(boosters[: 1 if most == FEWEST_TRIALS else None]):
         spare = (0.9 * seconds - sum(estimate(one, outline) for one in recipes)) / (len(boosters) - position)
-        trials = int(spare / (_trial_share(recipe) * _boosting_seconds(recipe, outline)))
+        trials = int(
+            (spare - OPTUNA_SECONDS) / (TRIAL_SECONDS + _trial_share(recipe) * _boosting_seconds(recipe, outline))
+        )
         recipe.trials = min(trials, most) if trials >= 3 else 0
 
 

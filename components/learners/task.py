@@ -18,6 +18,7 @@ Metric = Literal[
 Shape = Literal["ordinal", "classes", "number"]
 LEAST_CHANCE = 1e-7
 SIGNAL_CLASSES = 8
+RARE_CLASS_ROWS = 5
 
 
 class MetricFacts(NamedTuple):

@@ -76,7 +76,7 @@ def prepare(job: TableJob, rows: Path, table: Table, task: Task, labels: Array) 
         pretraining_rows=0,
     )
     summary = read_summary(rows)
-    warnings = leaks.giveaway_columns(encoder, matrix, signal) + leaks.duplicates_across(summary)
+    warnings = leaks.giveaway_columns(encoder, table, matrix, signal) + leaks.duplicates_across(summary)
     for warning in warnings:
         tell(warning.en)
     nothing = np.empty((0, 0), np.float32)

@@ -17,7 +17,7 @@ _NUMBER = r"[¥$€£]?(-?[0-9][0-9,]*(?:\.[0-9]+)?) ?([千万億]?)"
 _UNIT = r"(?:(?!以[上下内]|未満|超|から|より)[^\x00-\x7f〜–—]){0,3}?|%|(?!or|and|to|plus)[a-z]{1,12}"
 _AMOUNT = rf"{_NUMBER} ?(?:{_UNIT}) ?"
 _TO = r"(?:[-~〜–—ー]|to|から)"
-_SPAN = re.compile(rf"{_AMOUNT}(?:以上 ?{_TO}?|{_TO}) ?(<?){_AMOUNT}(未満|以下|以内|まで)?")
+_SPAN = re.compile(rf"{_AMOUNT}(以上 ?{_TO}?|超え? ?{_TO}?|{_TO}) ?(<?){_AMOUNT}(未満|以下|以内|まで)?")
 _AT_LEAST = re.compile(
     rf"(?:>=|≥|≧|at least) ?{_AMOUNT}|{_AMOUNT}(?:以上|\+|[~〜]|plus|or more|and over|or over)(?: ?[a-z]*)"
 )
@@ -25,6 +25,10 @@ _OVER = re.compile(rf"(?:>|over|more than) ?{_AMOUNT}|{_AMOUNT}(?:超え?|より
 _AT_MOST = re.compile(rf"(?:<=|≤|≦|[~〜]|up to) ?{_AMOUNT}|{_AMOUNT}(?:以下|以内|まで|or less|or fewer)")
 _UNDER = re.compile(rf"(?:<|under|less than|fewer than) ?{_AMOUNT}|{_AMOUNT}未満")
 _EXACTLY = re.compile(_AMOUNT)
+_NOT_A_UNIT = re.compile(
+    r"[\W\d千万億ー]|以[上下内]|未満|超え?|から|まで|より多い|\b(?:to|plus|or|and|more|over|less|fewer|than|at|least|up|under)\b"
+)
+_MULTIPLIER = re.compile(r"[十百兆]|(?:k|m|mn|bn|hundred|thousand|million|billion)s?$")
 
 
 class Band(NamedTuple):
@@ -66,17 +70,20 @@ def band(text: str) -> Band | None:
     text = unicodedata.normalize("NFKC", text).strip().casefold()
     if text in NOTHING:
         return Band(0, 0)
-    if text in cells.MISSING or text == "無回答":
+    if text in cells.MISSING:
         return None
     if found := _SPAN.fullmatch(text):
-        first, first_scale, under, last, last_scale, ending = found.groups()
+        first, first_scale, joint, under, last, last_scale, ending = found.groups()
         high = _amount(last, last_scale)
         # In "3〜5万円" the scale belongs to both ends; in "5000〜1万円" it does not.
         low = _amount(first, first_scale or last_scale)
         low = low if low <= high else _amount(first, first_scale)
         if low > high:
             raise ValueError(text)
-        return Band(low, _just_under(high) if under or ending == "未満" else high)
+        return Band(
+            low + (joint.startswith("超") and low.is_integer()),
+            _just_under(high) if under or ending == "未満" else high,
+        )
     if found := _AT_LEAST.fullmatch(text):
         return Band(_single(found), math.inf)
     if found := _OVER.fullmatch(text):
@@ -95,8 +102,28 @@ def read_amounts(table: Table, name: str, spelling: ColumnType = "number") -> Am
         return Amounts(numbers(table, name, spelling), {})
     except UserError:
         bands = {text: found for text in distinct_texts(table[name]) if (found := _band_in(table, name, text))}
+    _refuse_mixed_units(table, name, list(bands))
+    if Band(0, 0) in bands.values():  # Beside "none", "under 5" means from 1.
+        bands = {
+            text: Band(1, high) if low == -math.inf and high >= 1 else Band(low, high)
+            for text, (low, high) in bands.items()
+        }
     values = mapped(table[name], lambda cell: bands[str(cell)].middle if str(cell) in bands else math.nan)
     return Amounts(np.array(values, np.float64), bands if any(low < high for low, high in bands.values()) else {})
+
+
+def _refuse_mixed_units(table: Table, name: str, texts: list[str]) -> None:
+    """Units are not converted, so 30分 beside 1時間, or 500 beside 5k, would be put in the wrong order."""
+    first_unit = None
+    for text in texts:
+        plain = unicodedata.normalize("NFKC", text).strip().casefold()
+        for unit in [] if plain in NOTHING else _NOT_A_UNIT.sub(" ", plain).split():
+            first_unit = first_unit or unit.removesuffix("s")
+            if unit.removesuffix("s") != first_unit or _MULTIPLIER.match(unit):
+                fix = "Write all answers in one unit, with digits for hundreds, thousands and millions."
+                raise table.cell_error(
+                    name, position_of(table[name], text), f"The unit {unit!r} is not converted.", fix
+                )
 
 
 def _band_in(table: Table, name: str, text: str) -> Band | None:

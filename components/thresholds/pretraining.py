@@ -7,7 +7,7 @@ import polars as pl
 
 from modelyard.components.features.encoder import Encoder
 from modelyard.components.features.inference import column_type
-from modelyard.components.features.keys import Identity, Learned, cell_hashes
+from modelyard.components.features.keys import Identity, Learned, cell_hashes, content_hashes, has_few_possible_rows
 from modelyard.components.features.rows import Split
 from modelyard.components.features.splits import cut_of, times
 from modelyard.components.learners.model import TableModel
@@ -23,6 +23,7 @@ FEWEST_ROWS = 50
 MOST_ROWS = 1_000_000
 TAUGHT_ROWS = 20_000
 SWAPPED_SHARE = 0.3
+TEACHER_SAW_ROWS = "teacher-saw-rows"
 
 
 def check_pretrain(job: QuantityJob) -> None:
@@ -93,12 +94,25 @@ def save_sources(job: QuantityJob, split: Split, rows: Path, *, hold_out: bool) 
     if isinstance(teacher, TableModel):
         sources.append(_taught_by(teacher, job, split))
         learned += teacher.learned
+        if _saw_many(teacher, split.training):
+            (rows / TEACHER_SAW_ROWS).touch()
     for number, (table, labels) in enumerate(sources):
         save_table(table, rows, f"pretraining-{number}")
         np.save(rows / f"pretraining-{number}.npy", labels)
     for name, content in learned.files().items():
         (rows / name).write_bytes(content)
     return sum(len(table) for table, _ in sources)
+
+
+def _saw_many(teacher: TableModel, training: Table) -> bool:
+    try:
+        return bool(teacher.has_learned(training).mean() > 0.05)
+    except UserError:  # Its keys cannot be worked out from this table, so it may have.
+        return True
+
+
+def teacher_saw_training_rows(rows: Path) -> bool:
+    return (rows / TEACHER_SAW_ROWS).exists()
 
 
 def _labelled(table: Table, labels: Array) -> tuple[Table, Array]:
@@ -116,14 +130,17 @@ def _with_columns(table: Table, names: list[str]) -> Table:
 def _unrelated_rows(job: QuantityJob, split: Split, hold_out: bool) -> Table:
     """The `pretrain` table's rows that are not training or held-out rows, by group, by id or by their features."""
     table, identity = job.table("pretrain"), Identity.of(job)
-    shared = Identity(name=None, content={name: job.types[name] for name in job.features if table.find(name)})
-    units, keep = shared.own_units(table), np.ones(len(table), bool)
+    shared = {name: job.types[name] for name in job.features if table.find(name)}
+    keys = [name for name in (job.group, job.id) if name and table.find(name)]
+    named = np.any([np.zeros(len(table)), *(cell_hashes(table, name, "id") for name in keys)], axis=0)
+    # Where few different rows are possible, equal features say nothing about a row that has a name.
+    by_features = ~named if has_few_possible_rows(table, shared) else np.ones(len(table), bool)
+    contents, keep = content_hashes(table, shared), np.ones(len(table), bool)
     for other in (split.training, split.held_out):
-        keep &= ~np.isin(units, shared.own_units(other))
-        for name in (job.group, job.id):
-            if name and table.find(name) and other.find(name):
-                names = cell_hashes(table, name, "id")
-                keep &= (names == 0) | ~np.isin(names, cell_hashes(other, name, "id"))
+        keep &= ~(by_features & np.isin(contents, content_hashes(other, shared)))
+        for name in keys:
+            names = cell_hashes(table, name, "id")
+            keep &= (names == 0) | ~np.isin(names, cell_hashes(other, name, "id"))
     if hold_out and job.refits:
         keep &= times(job, table) < cut_of(job)
     kept = _with_columns(table.take(keep), [*job.features, *identity.content, *filter(None, [identity.name])])

@@ -12,19 +12,20 @@ from modelyard.components.thresholds.job import QuantityJob
 from modelyard.tables.table import Array
 
 ROUND_STEPS = ((1, 2, 5), (1, 1.5, 2, 3, 4, 5, 6, 8), tuple(step / 10 for step in range(10, 100)))
-PROPOSED = 4
+PROPOSED, MOST_BANDS = 4, 15
 SMALLEST_SHARE = 0.03
 
 
 def spelled(cut: float) -> str:
-    return np.format_float_positional(cut, precision=10, trim="-")
+    return np.format_float_positional(cut, precision=12, fractional=False, trim="-")
 
 
 def propose_thresholds(amounts: Amounts) -> list[str]:
     """The bands' lower ends; else the roundest numbers that cut the values into well-filled ranges."""
     values = np.sort(amounts.values[~np.isnan(amounts.values)])
     if amounts.bands:
-        return [spelled(low) for low in sorted({band.low for band in amounts.bands.values()})[1:]]
+        lows = sorted({band.low for band in amounts.bands.values() if band.low > values[0]})
+        return [spelled(low) for low in (lows if len(lows) <= MOST_BANDS else _spread(values, np.array(lows)))]
     distinct = np.unique(values)
     options = [_spread(values, _round_numbers(values, steps)) for steps in ROUND_STEPS]
     options.append(_spread(values, np.unique(np.quantile(values, np.linspace(0, 1, 41), method="lower"))))
@@ -35,7 +36,7 @@ def propose_thresholds(amounts: Amounts) -> list[str]:
 
 
 def _round_numbers(values: Array, steps: tuple[float, ...]) -> Array:
-    top = math.ceil(math.log10(abs(values).max() + 1e-12))
+    top = math.ceil(math.log10(abs(values).max() + 1e-300))
     positive = np.array([float(f"{step}e{power}") for power in range(top - 6, top + 1) for step in steps])
     candidates: Array = np.concatenate([-positive[::-1], [0], positive])
     if (values == values.round()).all():
@@ -69,18 +70,25 @@ def check_thresholds(job: QuantityJob, amounts: Amounts) -> None:
     least, most = np.nanmin(amounts.values), np.nanmax(amounts.values)
     if least == most:
         raise job.error("target", f"Every row has the same {job.target!r}.", "Name a column whose values differ.")
+    if not job.thresholds:
+        raise job.error("target", "Its bands overlap, so they give no threshold.", "Use bands that follow one another.")
+    refuse_split_bands(job, amounts)
     for threshold, cut in zip(job.thresholds, job.cuts, strict=True):
-        split = [text for text, band in amounts.bands.items() if band.low < cut <= band.high]
-        # In "0-10, 10-20" the shared end belongs to the upper band.
-        if split and all(band.low != cut for band in amounts.bands.values()):
-            fix = f"Use the bands' lower ends, {', '.join(propose_thresholds(amounts))}, or leave `thresholds` out."
-            raise job.error("thresholds", f"{threshold} falls inside the band {split[0]!r}.", fix)
         if cut > most:
             cause = f"No row reaches {threshold}: the largest {job.target!r} is {spelled(most)}."
             raise job.error("thresholds", cause, "Remove that threshold, or lower it.")
         if cut <= least:
             cause = f"Every row reaches {threshold}: the smallest {job.target!r} is {spelled(least)}."
             raise job.error("thresholds", cause, "Remove that threshold, or raise it.")
+
+
+def refuse_split_bands(job: QuantityJob, amounts: Amounts) -> None:
+    for threshold, cut in zip(job.thresholds, job.cuts, strict=True):
+        split = [text for text, band in amounts.bands.items() if band.low < cut <= band.high]
+        # In "0-10, 10-20" the shared end belongs to the upper band.
+        if split and all(band.low != cut for band in amounts.bands.values()):
+            fix = f"Use the bands' lower ends, {', '.join(propose_thresholds(amounts))}, or leave `thresholds` out."
+            raise job.error("thresholds", f"{threshold} falls inside the band {split[0]!r}.", fix)
 
 
 def range_indexes(values: Array, cuts: list[float]) -> Array:

@@ -17,6 +17,7 @@ from modelyard.components.thresholds.ranges import (
     likely_ranges,
     propose_thresholds,
     range_indexes,
+    refuse_split_bands,
 )
 from modelyard.errors import UserError
 from modelyard.job_file import job_from_settings
@@ -48,6 +49,7 @@ def report(
     rows = read_table(table)
     given = [name.removeprefix(CHANCE) for name in rows.frame.columns if name.startswith(CHANCE)]
     has_chances = bool(given) and predicted in (None, "range", "expected")
+    has_chances &= predicted is None or set(map(str, thresholds)) <= set(given)
     settings = {
         "target": actual,
         "thresholds": list(thresholds) or (given if has_chances else []),
@@ -62,6 +64,8 @@ def report(
     said = None if has_chances else read_amounts(rows, columns[0])
     job = job.replacing(thresholds=job.thresholds or propose_thresholds(said if said and said.bands else amounts))
     check_thresholds(job, amounts)
+    if said:
+        refuse_split_bands(job, said)
     figures = _figures(job, rows, amounts, said)
     with written_whole(Path(output)) as draft:
         draft.write_text(page(figures, title or actual, actual, job.language), encoding="utf-8")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from modelyard.components.features.rows import split_rows, write_rows
-from modelyard.components.features.settling import number_spelling, settle_columns, settle_rows
+from modelyard.components.features.settling import refuse_total_row, settle_columns, settle_rows, target_spelling
 from modelyard.components.learners import planning, training
 from modelyard.components.learners.dataset import Dataset, Outline
 from modelyard.components.learners.member import Deadline, train_part
@@ -34,9 +34,10 @@ def _amounts(job: QuantityJob, table: Table) -> Amounts:
 def settle(job: QuantityJob, champion: QuantityModel | None) -> QuantityJob:
     before = champion.job if champion else None
     job = settle_columns(job, before)
-    job = job.replacing(types=job.types | {job.target: number_spelling(job, before)})
+    job = job.replacing(types=job.types | {job.target: target_spelling(job, before)})
     amounts = _amounts(job, job.table("data"))
     job = settle_rows(job, ~np.isnan(amounts.values), before, champion.learned.last_time if champion else None)
+    refuse_total_row(job, amounts.values)
     if not job.thresholds:
         inherits = before is not None and before.target == job.target
         job = job.replacing(thresholds=before.thresholds if before and inherits else propose_thresholds(amounts))
@@ -54,12 +55,12 @@ def split(job: QuantityJob, rows: Path, *, hold_out: bool) -> None:
         return ~np.isnan(_amounts(job, table).values)
 
     divided = pretraining.without_taught_rows(job, split_rows(job, labelled, hold_out=hold_out))
-    write_rows(job, divided, int((~labelled(job.table("data"))).sum()), rows, hold_out=hold_out)
-    if count := pretraining.save_sources(job, divided, rows, hold_out=hold_out):
-        tell(f"{count:,} rows are there to pretrain on.")
-    elif job.pretrain:
+    rows.mkdir(parents=True, exist_ok=True)
+    count = pretraining.save_sources(job, divided, rows, hold_out=hold_out)
+    write_rows(job, divided, int((~labelled(job.table("data"))).sum()), rows, hold_out=hold_out, pretraining=count)
+    if job.pretrain and not count:
         cause = "Too few of its rows are left once those of the job's own rows and groups are taken out."
-        raise job.error("pretrain", cause, "Name a larger table, or list such labels under `auxiliary`.")
+        raise job.error("pretrain", cause, "Name a larger table, with the job's `id` or `group` column in it.")
 
 
 def prepare(job: QuantityJob, rows: Path, features: Path) -> None:
@@ -70,6 +71,7 @@ def prepare(job: QuantityJob, rows: Path, features: Path) -> None:
     other_labels = pretraining.auxiliary_labels(job, table)
     pretraining_matrix, pretraining_labels, taught = pretraining.load_sources(rows, prepared.encoder)
     counts = {"other_labels": other_labels.shape[1], "pretraining_rows": len(pretraining_matrix)}
+    counts["pretraining_saw_rows"] = pretraining.teacher_saw_training_rows(rows)
     dataset = dataclasses.replace(
         prepared.dataset,
         outline=prepared.dataset.outline.model_copy(update=counts),

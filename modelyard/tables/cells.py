@@ -6,7 +6,9 @@ import unicodedata
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
-MISSING = frozenset(["", "-", "--", "—", "–", "―", "ー", "‐", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"])
+MISSING = frozenset(
+    ["", "-", "--", "—", "–", "―", "ー", "‐", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "無回答"]
+)
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "はい": 1.0, "いいえ": 0.0}
 SCALES = {"%": Decimal("0.01"), "千": Decimal(1000), "万": Decimal(10**4), "億": Decimal(10**8)}
 ERAS = {"令和": 2018, "r": 2018, "平成": 1988, "h": 1988, "昭和": 1925, "s": 1925, "大正": 1911}
@@ -18,7 +20,7 @@ def _number_pattern(thousands: str, point: str) -> re.Pattern[str]:
         r"(?P<sign>[-+−△▲]?) ?[¥$€£\\]? ?(?P<inner_sign>[-−]?)"
         rf"(?P<whole>[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+|\d*)"
         rf"(?:[{point}](?P<fraction>\d*))?(?P<power>e[-+]?\d{{1,3}})?"
-        r" ?(?P<scale>[%千万億]?)[円€$£個人歳才回件足本枚台点名]?",
+        r" ?(?P<scale>[%千万億]?)(?:[円€$£個人歳才回件足本枚台点名]|eur|usd|gbp|jpy)?",
         re.ASCII,
     )
 

@@ -29,13 +29,13 @@ UNITS_A_SECOND = {"D": 1 / 86400, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 def mapped(column: pl.Series, function: Callable[[Any], T]) -> list[T]:
     """`function` of each cell, worked out once for each distinct value."""
-    values = [None if cell is None else str(cell) for cell in column.to_list()] if _nested(column) else column.to_list()
-    answers = {value: function(value) for value in set(values)}
+    values = column.to_list()
+    try:
+        distinct = set(values)
+    except TypeError:  # Lists and intervals are read as their text.
+        distinct = set(values := [None if cell is None else str(cell) for cell in values])
+    answers = {value: function(value) for value in distinct}
     return list(map(answers.__getitem__, values))
-
-
-def _nested(column: pl.Series) -> bool:
-    return column.dtype.is_nested() or column.dtype.is_object()
 
 
 def labels(column: pl.Series) -> list[str | None]:
@@ -108,8 +108,10 @@ def _parsed(table: Table, name: str, column_type: ColumnType) -> Array:
     try:
         return read_as(column_type)
     except ValueError:
-        spelling = spelling_of(distinct_texts(table[name]), column_type)
-    if spelling is None:
+        texts = distinct_texts(table[name])
+    spelling, strays = spelling_of(texts, column_type), set(unreadable(texts, column_type))
+    # Another spelling may read the rest only if no cell means something else in it.
+    if spelling is None or any(PARSERS[spelling](text) != PARSERS[column_type](text) for text in set(texts) - strays):
         raise unreadable_cell(table, name, column_type)
     return read_as(spelling)
 

@@ -5,6 +5,8 @@ import csv
 import io
 import itertools
 import os
+import re
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -35,7 +37,7 @@ def read_table(source: Any) -> Table:
             raise _damaged(path, error) from None
     batches = list(_csv_batches(path))
     frame = pl.concat([batch.frame for batch in batches], rechunk=True)
-    return Table(frame, str(path), np.concatenate([batch.row_numbers for batch in batches]))
+    return Table(frame, str(path), np.concatenate([batch.row_numbers for batch in batches]), batches[0].delimiter)
 
 
 def read_batches(source: str | os.PathLike[str]) -> Iterator[Table]:
@@ -81,10 +83,17 @@ def _encoding(path: Path) -> str:
         file.seek(0)
         # Only lines beyond ASCII tell encodings apart, and the first may come late in the file.
         evidence = b"".join(itertools.islice((line for line in file if not line.isascii()), 500))
-    guess = charset_normalizer.from_bytes(evidence, cp_isolation=ENCODINGS, threshold=1.0).best()
+    # A lone £, € or ° is also valid CP932, as a half-width kana that no Japanese text has alone.
+    could_be_japanese = re.search(rb"[\x81-\x9f\xe0-\xfc]|[\xa1-\xdf]{2}", evidence)
+    encodings = [name for name in ENCODINGS if name != "cp932" or could_be_japanese]
+    guess = charset_normalizer.from_bytes(evidence, cp_isolation=encodings, threshold=1.0).best()
     if guess is None:
         raise UserError(str(path), "The text's encoding is not known.", "Save the file as CSV in UTF-8.")
     return "utf-8-sig" if guess.encoding == "utf_8" else guess.encoding
+
+
+def _has_digit(cell: str) -> bool:
+    return cell.strip()[:1].isdigit()
 
 
 def _header(head: str, path: Path) -> tuple[int, str, list[str]]:
@@ -95,18 +104,26 @@ def _header(head: str, path: Path) -> tuple[int, str, list[str]]:
         return sum(bool(cell.strip()) for cell in row)
 
     def header_at(rows: list[list[str]]) -> int:
-        widest = max(map(filled, rows))
-        return next(number for number, row in enumerate(rows) if filled(row) > widest / 2)
+        widest, usual = max(map(filled, rows)), statistics.mode(len(row) for row in rows if filled(row))
+        full = [number for number, row in enumerate(rows) if filled(row) > widest / 2]
+        is_title = len(full) > 2 and len(rows[full[0]]) < usual and not any(map(_has_digit, rows[full[1]]))
+        return full[is_title]
 
-    def fit(mark: str) -> tuple[bool, float, int]:
+    def fit(mark: str) -> tuple[bool, float, int, int]:
         widths = [len(row) for row in readings[mark][header_at(readings[mark]) :] if row]
-        return widths[0] > 1, round(widths.count(widths[0]) / len(widths), 1), widths[0]
+        return widths[0] > 1, round(widths.count(widths[0]) / len(widths), 1), -header_at(readings[mark]), widths[0]
 
     if not all(any(map(filled, rows)) for rows in readings.values()):
         raise UserError(str(path), "The file is empty.", "Give a table with a header row.")
     delimiter = max(readings, key=fit)
     position = header_at(readings[delimiter])
     return position + 1, delimiter, [name.strip() for name in readings[delimiter][position]]
+
+
+def _ends_with_quote(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 64))
+        return file.read().rstrip(b"\r\n\0").endswith(b'"')
 
 
 def _csv_batches(path: Path) -> Iterator[Table]:
@@ -146,17 +163,23 @@ def _csv_batches(path: Path) -> Iterator[Table]:
                 strings_can_be_null=True,
             ),
         )
-        done = header_row
+        done, last_cells = header_row, tuple[str | None, ...]()
         for batch in itertools.chain(reader, [reader.schema.empty_table()]):
             frame = pl.DataFrame(batch).rename(named)
-            table = Table(frame, str(path), np.arange(done, done + len(frame)) + 1)
+            table = Table(frame, str(path), np.arange(done, done + len(frame)) + 1, delimiter)
             has_cells = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
             if len(frame) or done == header_row:
                 yield table if has_cells.all() else table.take(has_cells)
             done += len(frame)
+            last_cells = frame.row(-1) if len(frame) else last_cells
+        if any("\n" in (cell or "") for cell in last_cells[-1:]) and not _ends_with_quote(path):
+            cause = "A quote opens in this row and never closes, which swallows the rest of the file."
+            raise UserError(f"{path}, row {done}", cause, "Close it or remove it.")
     except (pa.ArrowException, UnicodeError, csv.Error) as error:
         if not ragged:
             raise _damaged(path, error) from None
         row = ragged[0]
         cause = f"This row has {row.actual_columns} cells, but the header has {row.expected_columns}."
-        raise UserError(f"{path}, row {row.number}", cause, f"Quote any cell that holds {delimiter!r}.") from None
+        fix = f"Quote any cell that holds {delimiter!r}."
+        fix = fix if row.actual_columns > row.expected_columns else "Complete the row or, if it is a note, remove it."
+        raise UserError(f"{path}, row {row.number}", cause, fix) from None

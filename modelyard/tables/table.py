@@ -50,6 +50,7 @@ class Table:
     source: str
     row_numbers: Array
     """As a spreadsheet numbers a file's rows; from 1 in Parquet files and frames."""
+    delimiter: str = ""
 
     @staticmethod
     def of(frame: Any, source: str = "the frame", columns: Iterable[str] | None = None) -> "Table":
@@ -88,14 +89,14 @@ class Table:
     def take(self, rows: Array) -> "Table":
         """The rows at these positions, or those that this mask marks."""
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return Table(self.frame[positions], self.source, self.row_numbers[positions])
+        return Table(self.frame[positions], self.source, self.row_numbers[positions], self.delimiter)
 
     def sample(self, most: int) -> "Table":
         """At most `most` rows, always the same ones."""
         return self if len(self) <= most else self.take(np.random.default_rng(0).permutation(len(self))[:most])
 
     def with_columns(self, *columns: pl.Series) -> "Table":
-        return Table(self.frame.with_columns(columns), self.source, self.row_numbers)
+        return Table(self.frame.with_columns(columns), self.source, self.row_numbers, self.delimiter)
 
     def cell_error(self, name: str, position: int, cause: str, fix: str) -> UserError:
         return UserError(f"{self.source}, row {self.row_numbers[position]}, column {name!r}", cause, fix)
