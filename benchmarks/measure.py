@@ -48,3 +48,12 @@ def prediction_speed(predict: Callable[[pd.DataFrame], object], rows: pd.DataFra
         "rows_per_s": len(rows) / float(np.median([seconds(rows) for _ in range(3)])),
         "row_ms": 1e3 * float(np.median([seconds(rows[i : i + 1]) for i in range(25)])),
     }
+
+
+def link_figures(job: dict[str, Any], test: pd.DataFrame, said: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+    """Top-1 accuracy on known masters, and the share linked at the job's precision given the ideal cut-off."""
+    right, order = said == test[job["target"]].to_numpy(), np.argsort(-scores, kind="stable")
+    ends = np.flatnonzero(np.diff(scores[order], append=-np.inf)) + 1
+    linked = ends[np.cumsum(right[order])[ends - 1] >= job["precision"] * ends].max(initial=0)
+    top1 = right[test["master_status"] == "known"].mean()
+    return {"top1": round(float(top1), 4), "ideal_coverage": round(float(linked / len(test)), 4)}

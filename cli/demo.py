@@ -26,11 +26,16 @@ def _show_predictions(job_file: Path, reference: str) -> None:
 
     job, model = load_job(job_file), modelyard.load(reference)
     rows = job.table("data")
-    rows = rows.take(~model.has_learned(rows)).sample(SHOWN_ROWS)
+    fresh = rows.take(~model.has_learned(rows))  # After a time split, the refit has learned them all.
+    rows, title = (fresh, "Some held-out rows") if len(fresh) else (rows, "Some of the table's rows")
+    rows = rows.sample(SHOWN_ROWS)
     answers = model.predict(rows.frame).with_columns(rows[job.model_dump()["target"]].alias("actual"))
-    shown = Table(*answers.columns, title="\nSome held-out rows", title_justify="left", box=None)
+    answers = answers.drop("^(candidate|confidence)_[23]$")
+    shown = Table(*answers.columns, title=f"\n{title}", title_justify="left", box=None)
     for row in answers.iter_rows():
-        shown.add_row(*(f"{cell:,.2f}" if isinstance(cell, float) else str(cell) for cell in row))
+        shown.add_row(
+            *(f"{cell:,.2f}" if isinstance(cell, float) else str("" if cell is None else cell) for cell in row)
+        )
     Console().print(shown)
     Console(stderr=True, soft_wrap=True).print(
         f"\nNext: `modelyard ui` compares runs, and `modelyard init DATA --target COLUMN` drafts your own job."

@@ -45,7 +45,7 @@ def demo(
     language: InLanguage = "en",
     as_json: AsJson = False,
 ) -> None:
-    """Train and promote a model on real data that ships with the package."""
+    """Train and promote a model on example data that ships with the package."""
     from modelyard.cli.demo import run_demo
 
     run_demo(kind, language, as_json)
@@ -55,7 +55,9 @@ def demo(
 def init(
     data: Annotated[Path, typer.Argument(help="A CSV or Parquet table.")],
     target: Annotated[str, typer.Option(help="The column to predict.")],
-    kind: Annotated[str | None, typer.Option(help="quantity or automl. Told from the target if left out.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(help="quantity, automl or linker. Told from the target if left out.")
+    ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="Where to write the job.")] = Path("job.yaml"),
 ) -> None:
     """Draft a commented job file from a table."""

@@ -74,6 +74,7 @@ KINDS = {
     for kind in [
         Kind("quantity", package="thresholds", training_step="train thresholds", pretrains=True),
         Kind("automl", package="automl", training_step="train candidates", pretrains=False),
+        Kind("linker", package="linker", training_step="train GRU", pretrains=False),
     ]
 }
 

@@ -67,7 +67,7 @@ class Model(ABC):
             (f"its {key} is {theirs[key]!r}" for key in ("kind", "target") if ours.get(key) != theirs.get(key)), None
         )
 
-    def object_type(self, column: str) -> type:
+    def object_type(self, column: str) -> Any:
         """The type of an output column that is held as objects, so that a batch of nulls has it too."""
         return str
 

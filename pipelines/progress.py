@@ -46,6 +46,7 @@ class Progress:
             names.SCORE,
         ]
         self.done: dict[str, Step] = {}
+        self.told: set[str] = set()
         self.running: str | None = None
         self.first: dict[str, dict[str, Any]] = {}
         """The first record of each sort."""
@@ -59,7 +60,8 @@ class Progress:
         match event["event"]:
             case "planned":
                 self.parts = event["parts"]
-            case "note":
+            case "note" if event["text"] not in self.told:  # A refit repeats most of what was said.
+                self.told.add(event["text"])
                 self.display.note(event["text"])
             case "started":
                 self.running = event["step"]

@@ -90,7 +90,7 @@ def assemble(settings: str, parts: list[str], features: Path, trained: list[Path
     _announce(parts)
     with step(step_names.ASSEMBLE):
         job, trainer = _opened(settings)
-        trainer.assemble(job, features, trained).save(model)
+        trainer.assemble(_one_pass(job), features, trained).save(model)
 
 
 def evaluate(
@@ -106,7 +106,7 @@ def evaluate(
 
 def refit(settings: str, rows: Path, refitted: Path) -> None:
     """After a time split, train again with the latest rows in, so that what ships knows last week."""
-    with step(step_names.REFIT), silenced(), tempfile.TemporaryDirectory() as scratch:
+    with step(step_names.REFIT), tempfile.TemporaryDirectory() as scratch:
         train_on(_one_pass(job_from_json(settings)), rows / ALL_ROWS, Path(scratch)).save(refitted)
 
 

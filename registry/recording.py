@@ -20,8 +20,18 @@ from modelyard.storage import code_files
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-PREDICTION_LIBRARIES = ("mlflow", "numpy", "onnxruntime", "pandas", "polars", "pyarrow", "pydantic", "pyyaml")
-TRAINING_LIBRARIES = ("kfp", "lightgbm", "onnx", "optuna", "scikit-learn", "scipy", "torch")
+PREDICTION_LIBRARIES: tuple[str, ...] = (
+    "mlflow",
+    "numpy",
+    "onnxruntime",
+    "pandas",
+    "polars",
+    "pyarrow",
+    "pydantic",
+    "pyyaml",
+)
+PREDICTION_LIBRARIES += ("scipy", "sparse-dot-topn", "tzdata")
+TRAINING_LIBRARIES = ("kfp", "lightgbm", "onnx", "optuna", "scikit-learn", "torch")
 FINGERPRINT_TAG = "modelyard.fingerprint"
 LONGEST_PARAMETER = 6000
 

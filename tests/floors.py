@@ -10,7 +10,7 @@ FLOORS = [
     ["components.features"],
     ["components.evaluation"],
     ["components.learners"],
-    ["components.thresholds", "components.automl"],
+    ["components.thresholds", "components.automl", "components.linker"],
     ["registry"],
     ["pipelines"],
     ["cli"],

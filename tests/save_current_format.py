@@ -5,17 +5,22 @@ from pathlib import Path
 from samples import customers
 
 import modelyard
+from modelyard.components.linker.listings import listings
 from modelyard.model_format import FORMAT
 
 JOBS = {
     "quantity": {"target": "pairs", "ignore": "socks", "members": ["lightgbm", "neural"], "time_budget": 1},
     "automl": {"target": "member", "time_budget": 0.5},
+    "linker": {"target": "master_id", "precision": 0.5, "time_budget": 2},
 }
 
+LISTINGS = listings(320, 15)
+TABLES = {"linker": (LISTINGS[:300].to_pandas(), LISTINGS[300:].to_pandas())}
+
 for kind, settings in JOBS.items():
+    data, rows = TABLES.get(kind, (customers(200), customers(20, seed=1)))
     folder = Path(__file__).parent / "saved" / f"format-{FORMAT}-{kind}"
-    model = modelyard.fit(kind=kind, data=customers(200), id="customer_id", **settings)
+    model = modelyard.fit(kind=kind, data=data, id=data.columns[0], **settings)
     model.save(folder / "model")
-    rows = customers(20, seed=1)
     rows.to_parquet(folder / "rows.parquet")
     model.predict(rows).to_parquet(folder / "answers.parquet")

@@ -14,6 +14,7 @@ OUTPUT_COLUMN = r"range|expected|prediction|master|decision|p_ge_.+|(reason|cand
 class TableJob(Job):
     INPUTS: ClassVar[tuple[str, ...]] = (*Job.INPUTS, "population")
     COLUMN_KEYS: ClassVar[tuple[str, ...]] = ("target", "id", "group", "time", "ignore", "split_by")
+    ALLOWS_UNDATED_ROWS: ClassVar[bool] = False
     UNKNOWN_COLUMN_ADVICE: ClassVar[str] = ""
 
     target: str

@@ -125,13 +125,13 @@ def settle_rows(job: J, labelled: Array, champion: TableJob | None, champion_end
 
 def _with_cut(job: J, table: Table, champion: TableJob | None, champion_end: float | None) -> J:
     assert job.time
+    name = job.time
     if job.types.get(job.time) not in (*DATES, *NUMBERS):
         is_running_number = table[job.time].cast(int, strict=False).count() > 0
         job = job.replacing(types=job.types | {job.time: "number" if is_running_number else "date"})
-    moments = times(job, table)
-    if np.isnan(moments).any():
-        position = int(np.isnan(moments).argmax())
-        raise table.cell_error(job.time or "", position, "The time is empty.", "Fill it in, or remove the row.")
+    undated, moments = np.isnan(numbers(table, name, job.types[name])), times(job, table)
+    if undated.all() or (undated.any() and not job.ALLOWS_UNDATED_ROWS):
+        raise table.cell_error(name, int(undated.argmax()), "The time is empty.", "Fill it in, or remove the row.")
     if job.holdout_from:
         cut_of(job)
     if job.holdout_from or isinstance(job.holdout, str):

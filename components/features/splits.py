@@ -18,8 +18,11 @@ def drawn(units: Array, share: float) -> Array:
 
 
 def times(job: TableJob, table: Table) -> Array:
+    """A row without a time, where the job allows one, counts as one of the oldest."""
     assert job.time
-    return numbers(table, job.time, job.types[job.time])
+    moments = numbers(table, job.time, job.types[job.time])
+    undated = np.isnan(moments)
+    return moments if undated.all() else np.where(undated, moments[~undated].min(), moments)
 
 
 def cut_of(job: TableJob) -> float:

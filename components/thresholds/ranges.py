@@ -38,14 +38,12 @@ def propose_thresholds(amounts: Amounts) -> list[str]:
 def _round_numbers(values: Array, steps: tuple[float, ...]) -> Array:
     top = math.ceil(math.log10(abs(values).max() + 1e-300))
     positive = np.array([float(f"{step}e{power}") for power in range(top - 6, top + 1) for step in steps])
-    candidates: Array = np.concatenate([-positive[::-1], [0], positive])
-    if (values == values.round()).all():
-        candidates = candidates[candidates == candidates.round()]
-    return np.asarray(candidates)
+    candidates, whole = [*-positive[::-1], 0.0, *positive], (values == values.round()).all()
+    return np.fromiter((number for number in candidates if number.is_integer() or not whole), float)
 
 
 def _shares(values: Array, cuts: list[float]) -> Array:
-    return np.diff([0, *np.searchsorted(values, cuts), len(values)]) / len(values)
+    return np.diff(np.searchsorted(values, cuts) / len(values), prepend=0, append=1)
 
 
 def _evenness(values: Array, cuts: list[float]) -> float:

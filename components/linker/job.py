@@ -1,0 +1,56 @@
+"""The settings of a linker job."""
+
+from typing import ClassVar
+from zoneinfo import available_timezones
+
+from pydantic import Field, field_validator
+
+from modelyard.components.features.job import TableJob
+from modelyard.errors import suggestion
+from modelyard.job import OneOrMore, Stage
+
+
+class LinkerJob(TableJob):
+    INPUTS: ClassVar[tuple[str, ...]] = (*TableJob.INPUTS, "rules", "masters")
+    COLUMN_KEYS: ClassVar[tuple[str, ...]] = (*TableJob.COLUMN_KEYS, "text", "categories", "start", "end", "source")
+    ALLOWS_UNDATED_ROWS: ClassVar[bool] = True
+    FIRST_USED: ClassVar[dict[str, Stage]] = TableJob.FIRST_USED | dict.fromkeys(
+        ["precision", "suggest"], Stage.TRAINING
+    )
+
+    text: OneOrMore[str] = []
+    """The title, then any summaries."""
+    categories: OneOrMore[str] = []
+    start: str | None = None
+    end: str | None = None
+    timezone: str | None = None
+    rules: str | None = None
+    masters: str | None = None
+    source: str | None = None
+    history: float = Field(13, gt=0)
+    """Months before the latest record."""
+    precision: float = Field(0.99, ge=0.5, lt=1)
+    suggest: float = Field(0.7, gt=0, lt=1)
+
+    @property
+    def features(self) -> list[str]:
+        return [*self.text, *self.categories, *filter(None, (self.start, self.end))]
+
+    def drafted(self) -> dict[str, tuple[object, str]]:
+        return {
+            "text": (self.text, "The title, then any summaries."),
+            "categories": (self.categories, "Such as the station or the shop."),
+            "start": (self.start or "", "When the record starts. The latest records are held out."),
+            "end": (self.end or "", "When it ends."),
+            "precision": (self.precision, "At least this share of automatic links must be right."),
+        }
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        if zone and zone not in (zones := available_timezones()):
+            raise ValueError(f"Give a zone such as Asia/Tokyo. {suggestion(zone, sorted(zones))}".rstrip("."))
+        return zone
+
+
+JOB = LinkerJob

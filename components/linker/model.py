@@ -1,0 +1,145 @@
+"""A trained linker."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from modelyard.components.features.keys import Learned
+from modelyard.components.learners.ensemble import Graph
+from modelyard.components.linker.candidates import find_candidates
+from modelyard.components.linker.gru import Gru
+from modelyard.components.linker.index import Index
+from modelyard.components.linker.job import LinkerJob
+from modelyard.components.linker.promise import Promise
+from modelyard.components.linker.ranking import SHOWN, rank
+from modelyard.components.linker.records import hashed, read_records, sources
+from modelyard.components.linker.rules import Matches, Rule, match
+from modelyard.errors import UserError
+from modelyard.model import Answers, Loss, Model
+from modelyard.model_format import Files
+from modelyard.tables.columns import labels
+from modelyard.tables.table import Array, Table
+
+CHUNK_ROWS = 20_000
+WRONG_LINK_COST = 10
+"""In the gate, a wrong link counts as this many records left to operators."""
+
+
+class Masters(BaseModel):
+    keys: list[str]
+    typed: list[int | float | str]
+    """As the user wrote each."""
+    names: list[str]
+    rules: list[Rule]
+
+
+class Linked(NamedTuple):
+    """Masters are positions, and -1 where there is none."""
+
+    records: pl.DataFrame
+    matches: Matches
+    candidates: Array
+    confidences: Array
+    none: Array
+    gru_master: Array
+    gru_chance: Array
+    decision: Array
+    master: Array
+
+
+class LinkerModel(Model):
+    job: LinkerJob
+    naive_name = "exact-title look-up"
+
+    def __init__(self, job: LinkerJob, files: Files) -> None:
+        super().__init__(job, files)
+        self.masters = Masters.model_validate_json(files["masters.json"])
+        self.promise = Promise.model_validate_json(files["promise.json"])
+        self._positions: dict[str | None, int] = {key: number for number, key in enumerate(self.masters.keys)}
+
+    @cached_property
+    def _parts(self) -> tuple[Index, Gru, Graph]:
+        return Index.from_bytes(self.files["index.npz"]), Gru(self.files), Graph(self.files["ranker.onnx"])
+
+    @property
+    def index(self) -> Index:
+        return self._parts[0]
+
+    @cached_property
+    def learned(self) -> Learned:
+        return Learned.from_files(self.files)
+
+    @cached_property
+    def _typed(self) -> Array:
+        return np.array([*self.masters.typed, None], object)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.job.features
+
+    def positions(self, keys: Iterable[str | None]) -> Array:
+        return np.array([self._positions.get(key, -1) for key in keys], np.int64)
+
+    def link(self, table: Table) -> Linked:
+        records, (index, gru, ranker) = read_records(self.job, table), self._parts
+        pieces = [(np.empty((0, SHOWN), int), np.empty((0, SHOWN)), np.empty(0), np.empty(0, int), np.empty(0))]
+        for chunk in records.iter_slices(CHUNK_ROWS):
+            found, opinion = find_candidates(chunk, index, gru)
+            pieces.append((*rank(ranker, found, len(chunk)), opinion.best, opinion.chance))
+        candidates, confidences, none, gru_master, gru_chance = map(np.concatenate, zip(*pieces, strict=True))
+        matches = match(self.masters.rules, records)
+        ruled, titled = self.positions(matches.masters), (records["title"] != "").to_numpy()
+        # The promise was measured on titled records, so one without a title is at most a suggestion.
+        sure = titled & (confidences[:, 0] >= (self.promise.cut_off or np.inf))
+        reasons = [ruled >= 0, sure, confidences[:, 0] >= self.job.suggest, titled & (none >= self.job.suggest)]
+        decision = np.select(reasons, ["rule", "auto", "suggest", "new"], "unsure").astype(object)
+        master = np.select(reasons[:2], [ruled, candidates[:, 0]], -1)
+        return Linked(records, matches, candidates, confidences, none, gru_master, gru_chance, decision, master)
+
+    def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
+        if explain:
+            raise UserError("explain", "A linker gives candidates rather than reasons.", "Leave it out.")
+        for table in batches:
+            linked = self.link(table)
+            answers = {"master": self._typed[linked.master], "decision": linked.decision}
+            answers |= {f"candidate_{n + 1}": self._typed[linked.candidates[:, n]] for n in range(SHOWN)}
+            yield table, answers | {f"confidence_{n + 1}": linked.confidences[:, n] for n in range(SHOWN)}
+
+    def object_type(self, column: str) -> type:
+        return str if column == "decision" else type(self.masters.typed[0])
+
+    def by_exact_title(self, records: pl.DataFrame, candidates: Array) -> Array:
+        """Of each record's candidates, the one that has had its very title most often."""
+        tally, titles = self.index.tallies["exact"], hashed(records["title"])
+        counts = np.column_stack([tally.counts[tally.find(column, titles)] for column in candidates.T])
+        return np.where(counts.any(axis=1), candidates[np.arange(len(titles)), counts.argmax(axis=1)], -1)
+
+    def loss(self, table: Table, of: Self | None = None) -> Loss:
+        """Operators' work on the checked records that this model's rules miss."""
+        linker = of or self
+        return self._loss(table, np.array([*linker.masters.keys, None], object)[linker.link(table).master])
+
+    def naive_loss(self, table: Table) -> Loss:
+        linked = self.link(table)
+        looked_up = self.by_exact_title(linked.records, linked.candidates)
+        return self._loss(table, np.array([*self.masters.keys, None], object)[looked_up])
+
+    def _loss(self, table: Table, said: Array) -> Loss:
+        ruled = match(self.masters.rules, read_records(self.job, table)).masters.astype(bool)
+        counted, truth = ~ruled & (sources(self.job, table) != "auto"), np.array(labels(table[self.job.target]), object)
+        costs = np.select([said == truth, said.astype(bool)], [0, WRONG_LINK_COST], 1) * counted
+        return lambda rows: float(costs[rows].sum() / max(1, counted[rows].sum()))
+
+    @property
+    def loss_name(self) -> str:
+        return "work a record"
+
+    def has_learned(self, table: Table) -> Array:
+        return self.learned.covers(table)
+
+
+MODEL = LinkerModel

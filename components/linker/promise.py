@@ -1,0 +1,83 @@
+"""The confidence from which links are made unseen, such that the promised precision holds."""
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.special import betaincinv
+
+from modelyard.tables.table import Array
+from modelyard.words import Words
+
+CONFIDENCE = 0.9
+LOWEST_CUT_OFF = 0.8
+"""Doubtful links must not ride on the precision of the easy ones."""
+
+
+class Promise(BaseModel):
+    precision: float
+    cut_off: float | None
+    """None when no cut-off can be shown to keep the promise."""
+    checked: int
+    """The later, checked records that it was chosen on."""
+    linked: int = 0
+    wrong: int = 0
+    needed: int | None = None
+    """About how many such records would support the promise, if more of them would."""
+
+    @property
+    def said(self) -> Words:
+        promise = f"{self.precision:.1%}"
+        if self.cut_off is not None:
+            return Words(
+                f"Links are automatic from confidence {self.cut_off:.4f}. Of {self.checked:,} later records, that "
+                f"linked {self.linked:,} with {self.wrong:,} wrong, which supports a precision of {promise}.",
+                f"確信度 {self.cut_off:.4f} 以上を自動で紐付けます。後の期間の {self.checked:,} 件では "
+                f"{self.linked:,} 件を紐付けて誤りは {self.wrong:,} 件で、適合率 {promise} を裏付けています。",
+            )
+        fix = Words(
+            "The model is not sure enough, or errs too often; lower `precision`.", "`precision` を下げてください。"
+        )
+        if self.needed:
+            more = self.needed - self.checked
+            fix = Words(
+                f"About {more:,} more are needed in the latest quarter of the data.",
+                f"直近 4 分の 1 の期間にあと約 {more:,} 件必要です。",
+            )
+        return Words(
+            f"Nothing will be linked automatically: {self.checked:,} recent records checked by a person or a rule "
+            f"cannot support a precision of {promise}. {fix.en}",
+            f"自動の紐付けは行いません。"
+            f"確認済みの最近の {self.checked:,} 件では適合率 {promise} を保証できません。{fix.ja}",
+        )
+
+
+def choose_cut_off(confidences: Array, right: Array, clumps: Array, precision: float) -> Promise:
+    """The lowest cut-off whose Clopper-Pearson bound keeps the promise.
+
+    Errors come in `clumps`, since one new programme is many records. So the records count for fewer: they are divided
+    by the size of the clump that an average error is in, with one clump of typical size assumed to be still to come.
+    """
+    order = np.argsort(-confidences, kind="stable")
+    confidences, wrong, clumps = confidences[order], ~right[order], np.unique(clumps, return_inverse=True)[1][order]
+    ends = np.flatnonzero((np.diff(confidences, append=-1) < 0) & (confidences >= min(LOWEST_CUT_OFF, precision)))
+    checked = len(order)
+    if not len(ends):
+        least = int(np.log(1 - CONFIDENCE) / np.log(precision)) + 1
+        return Promise(precision=precision, cut_off=None, checked=checked, needed=least if least > checked else None)
+    typical, seen, squares = np.median(np.bincount(clumps)), np.zeros(clumps.max() + 1), np.zeros(checked)
+    for position in np.flatnonzero(wrong):
+        seen[clumps[position]] += 1
+        squares[position] = 2 * seen[clumps[position]] - 1
+    linked, errors = ends + 1, np.cumsum(wrong)[ends]
+    clump_size = (np.cumsum(squares)[ends] + typical**2) / (errors + typical)
+
+    def kept(times: float) -> Array:
+        """The cut-offs that would keep the promise with this many times the records."""
+        hits, misses = (times * count / clump_size for count in (linked - errors, errors))
+        return np.flatnonzero(betaincinv(misses + 1, hits + 1e-9, CONFIDENCE) <= 1 - precision)
+
+    if len(options := kept(1)):
+        last = options[-1]
+        counts = {"checked": checked, "linked": linked[last], "wrong": errors[last]}
+        return Promise(precision=precision, cut_off=confidences[ends[last]], **counts)
+    needed = next((int(times * checked) + 1 for times in 1.25 ** np.arange(1, 50) if len(kept(times))), None)
+    return Promise(precision=precision, cut_off=None, checked=checked, needed=needed)
