@@ -21,6 +21,8 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 TABLE_SUFFIXES = PARQUET_SUFFIXES + CSV_SUFFIXES
 ENCODINGS = ["utf_8", "utf_16", "cp932", "cp1252"]
+PANDAS_INDEX = r"^__index_level_\d+__$"
+"""What pandas calls an unnamed index that it writes to Parquet. It is no column of the user's."""
 BATCH_ROWS = 50_000
 BLOCK_BYTES = 1 << 21
 
@@ -32,7 +34,7 @@ def read_table(source: Any) -> Table:
     path = _checked(source)
     if path.suffix.lower() in PARQUET_SUFFIXES:
         try:
-            return Table.of(pl.read_parquet(path, glob=False), str(path))
+            return Table.of(pl.read_parquet(path, glob=False).select(pl.exclude(PANDAS_INDEX)), str(path))
         except pl.exceptions.PolarsError as error:
             raise _damaged(path, error) from None
     batches = list(_csv_batches(path))
