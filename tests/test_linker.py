@@ -185,6 +185,11 @@ def test_awkward_records_get_an_answer_and_unknown_ones_are_new(model):
     assert model.predict(rows[:0]).schema == model.predict(rows[:1]).schema == answers.schema
 
 
+def test_titles_gone_entirely_blank_stop_the_batch(model):
+    with pytest.raises(UserError, match="All 700 rows are blank in 'title'"):
+        model.predict(LATER.with_columns(title=None))
+
+
 def test_saved_equals_loaded_and_one_row_equals_the_batch(model):
     model.save("saved")
     loaded, batch = modelyard.load("saved"), model.predict(LATER)

@@ -1,11 +1,13 @@
 """Tell each column's type from how its cells are spelled. The target plays no part."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
 
 from modelyard.components.features.text import CJK
+from modelyard.errors import UserError, quoted
 from modelyard.tables import cells
 from modelyard.tables.columns import (
     DATES,
@@ -28,6 +30,8 @@ CODE = r"^0\d+$|^\d{16,}$"  # Leading zeros, or more digits than a float holds.
 EITHER_SPELLING = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 NEARLY_ALL = 0.95
 SAMPLE = 2000
+FEWEST_BLANK_ROWS = 20
+"""In a smaller input, a blank column may just be a few rows with missing values."""
 
 
 def column_type(table: Table, name: str, known: ColumnType | None = None) -> ColumnType | None:
@@ -154,3 +158,15 @@ def is_blank(table: Table, name: str, read_as: ColumnType) -> bool:
     if read_as in PARSERS:
         return bool(np.isnan(numbers(table, name, read_as)).all())
     return not any(map(cells.label, column.head(1).to_list())) and not any(map(cells.label, column.to_list()))
+
+
+def refusing_blank(batches: Iterable[Table], needed: dict[str, ColumnType]) -> Iterator[Table]:
+    """The batches, and after the last an error if a needed column was blank in all of them."""
+    blank, rows = list(needed), 0
+    for table in batches:
+        yield table
+        blank = [name for name in blank if is_blank(table, name, needed[name])]
+        rows += len(table)
+    if blank and rows >= FEWEST_BLANK_ROWS:
+        cause = f"All {rows:,} rows are blank in {quoted(blank)}, which the model relies on."
+        raise UserError(table.source, cause, "Check the export, or train a model without that column.")

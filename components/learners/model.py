@@ -9,20 +9,17 @@ import numpy as np
 from pydantic import BaseModel
 
 from modelyard.components.features.encoder import Encoder
-from modelyard.components.features.inference import is_blank
+from modelyard.components.features.inference import refusing_blank
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.keys import Learned
 from modelyard.components.learners.ensemble import Blend, Ensemble
 from modelyard.components.learners.explaining import reasons
 from modelyard.components.learners.task import Task
-from modelyard.errors import UserError, quoted
 from modelyard.model import Answers, Loss, Model
 from modelyard.model_format import Files
 from modelyard.tables.table import Array, Table
 
 IMPORTANT_SHARE = 0.05
-FEWEST_BLANK_ROWS = 20
-"""In a smaller batch, a blank column may just be a few rows with missing values."""
 
 
 class Description(BaseModel):
@@ -39,11 +36,11 @@ class TableModel(Model):
         description = Description.model_validate_json(files["model.json"])
         self.blend, self.importance = description.blend, description.importance
         important = min(IMPORTANT_SHARE, max(self.importance.values()))
-        self._needed = [
-            encoding
+        self._needed = {
+            encoding.column: encoding.read_as
             for encoding in self.encoder.encodings
             if self.importance[encoding.column] >= important and encoding.blank_share < 0.5
-        ]
+        }
 
     @abstractmethod
     def labels(self, table: Table) -> Array:
@@ -77,15 +74,7 @@ class TableModel(Model):
         return self.ensemble(self.encoder.encode(table))
 
     def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
-        blank, rows = self._needed, 0
-        for table in batches:
-            yield table, self._answer(table, explain)
-            blank = [encoding for encoding in blank if is_blank(table, encoding.column, encoding.read_as)]
-            rows += len(table)
-        if blank and rows >= FEWEST_BLANK_ROWS:
-            names = quoted(encoding.column for encoding in blank)
-            cause = f"All {rows:,} rows are blank in {names}, which the model relies on."
-            raise UserError(table.source, cause, "Check the export, or train a model with that under `ignore`.")
+        return ((table, self._answer(table, explain)) for table in refusing_blank(batches, self._needed))
 
     def _answer(self, table: Table, explain: bool) -> Answers:
         matrix = self.encoder.encode(table)

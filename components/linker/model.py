@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from modelyard.components.features.inference import refusing_blank
 from modelyard.components.features.keys import Learned
 from modelyard.components.learners.ensemble import Graph
 from modelyard.components.linker.candidates import find_candidates
@@ -103,7 +104,7 @@ class LinkerModel(Model):
     def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
         if explain:
             raise UserError("explain", "A linker gives candidates rather than reasons.", "Leave it out.")
-        for table in batches:
+        for table in refusing_blank(batches, {self.job.text[0]: "text"}):
             linked = self.link(table)
             answers = {"master": self._typed[linked.master], "decision": linked.decision}
             answers |= {f"candidate_{n + 1}": self._typed[linked.candidates[:, n]] for n in range(SHOWN)}
