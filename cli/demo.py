@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import modelyard
+from modelyard.cli.app import show
 from modelyard.cli.running import run_and_show
 from modelyard.kinds import kind_named
-from modelyard.words import Language
+from modelyard.words import Language, tell
 
 EXAMPLES = Path(modelyard.__file__).parent / "examples"
 SHOWN_ROWS = 6
@@ -19,9 +20,6 @@ def run_demo(kind: str, language: Language, as_json: bool) -> None:
 
 
 def _show_predictions(job_file: Path, reference: str) -> None:
-    from rich.console import Console
-    from rich.table import Table
-
     from modelyard.job_file import load_job
 
     job, model = load_job(job_file), modelyard.load(reference)
@@ -29,17 +27,9 @@ def _show_predictions(job_file: Path, reference: str) -> None:
     fresh = rows.take(~model.has_learned(rows))  # After a time split, the refit has learned them all.
     rows, title = (fresh, "Some held-out rows") if len(fresh) else (rows, "Some of the table's rows")
     rows = rows.sample(SHOWN_ROWS)
-    answers = model.predict(rows.frame).with_columns(rows[job.model_dump()["target"]].alias("actual"))
-    answers = answers.drop("^(candidate|confidence)_[23]$")
-    shown = Table(*answers.columns, title=f"\n{title}", title_justify="left", box=None)
-    for row in answers.iter_rows():
-        shown.add_row(
-            *(f"{cell:,.2f}" if isinstance(cell, float) else str("" if cell is None else cell) for cell in row)
-        )
-    Console().print(shown)
-    Console(stderr=True, soft_wrap=True).print(
-        f"\nNext: `modelyard ui` compares runs, and `modelyard init DATA --target COLUMN` drafts your own job."
-        f"\nThis one is {job_file}",
-        markup=False,
-        highlight=False,
+    answers = model.predict(rows.frame).with_columns(rows[job.answer_column].alias("actual"))
+    show(answers.drop("^(candidate|confidence)_[23]$").to_dicts(), title=f"\n{title}")
+    tell(
+        "\nNext: `modelyard ui` compares runs, and `modelyard init DATA --target COLUMN` drafts your own job."
+        f"\nThis one is {job_file}"
     )

@@ -13,6 +13,7 @@ from modelyard.components.features.inference import ID_NAME
 from modelyard.components.features.job import TableJob
 from modelyard.components.thresholds.amounts import read_amounts
 from modelyard.errors import UserError
+from modelyard.job import Job
 from modelyard.job_file import load_job
 from modelyard.kinds import kind_named
 from modelyard.storage import written_whole
@@ -20,21 +21,24 @@ from modelyard.tables.columns import DATES
 from modelyard.words import tell
 
 
-def write_draft(data: Path, target: str, kind: str | None, output: Path) -> str:
+def write_draft(data: Path, target: str | None, kind: str | None, output: Path) -> str:
     if output.exists() and output.stat().st_size:
         raise UserError(str(output), "This file already exists.", "Move it away, or name another with -o.")
-    job = _settled(data, target, kind or _kind_for(data, target))
+    job = _settled(data, target, kind or (_kind_for(data, target) if target else "catalog"))
     text = _draft(job, Path(os.path.relpath(data.resolve(), output.resolve().parent)))
     with written_whole(output) as draft:
         draft.write_text(text, encoding="utf-8")
     return text
 
 
-def _settled(data: Path, target: str, kind: str) -> TableJob:
+def _settled(data: Path, target: str | None, kind: str) -> Job:
     given = load_job(None, {"kind": kind, "data": data, "target": target}, source="init")
-    job = kind_named(kind).trainer.settle(given, None)
-    assert isinstance(job, TableJob)
-    return job
+    try:
+        return kind_named(kind).trainer.settle(given, None)
+    except UserError as error:
+        if target:
+            raise
+        raise UserError(error.place, error.cause, f"{error.fix} To predict a column, add --target.") from None
 
 
 def _kind_for(data: Path, target: str) -> str:
@@ -52,14 +56,14 @@ def _kind_for(data: Path, target: str) -> str:
     return "automl"
 
 
-def _draft(job: TableJob, data: Path) -> str:
-    table = job.table("data")
-    keys = [name for name, read_as in job.types.items() if read_as == "id" or ID_NAME.search(name)]
+def _draft(job: Job, data: Path) -> str:
+    table, types = job.table("data"), job.types if isinstance(job, TableJob) else {}
+    keys = [name for name, read_as in types.items() if read_as == "id" or ID_NAME.search(name)]
     ids = sorted((name for name in keys if table[name].is_unique().all()), key=lambda name: not ID_NAME.search(name))
-    groups = [name for name in keys if name not in ids and job.types[name] == "id"]
-    dates = [name for name, read_as in job.types.items() if read_as in DATES]
+    groups = [name for name in keys if name not in ids and types[name] == "id"]
+    dates = [name for name, read_as in types.items() if read_as in DATES]
     # Without the name of an id, a unique column may be a row counter, which would change with every export.
-    id_column = next(filter(ID_NAME.search, ids), None)
+    id_column = job.id or next(filter(ID_NAME.search, ids), None)
     lines = [
         _line(
             "name",
@@ -68,7 +72,7 @@ def _draft(job: TableJob, data: Path) -> str:
         ),
         _line("kind", job.kind),
         _line("data", data.as_posix(), f"{len(table):,} rows. Paths are relative to this file."),
-        _line("target", job.target),
+        *([_line("target", job.target)] if isinstance(job, TableJob) else []),
         *(_line(key, value, comment, bool(value)) for key, (value, comment) in job.drafted().items()),
         _line("id", id_column or "COLUMN", "Copied into the predictions.", bool(id_column)),
         _line("group", next(iter(groups), "COLUMN"), "Rows that share it stay on one side of the split.", bool(groups)),

@@ -1,4 +1,4 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+"""The entry point, and the commands that train and predict."""
 
 import signal
 import sys
@@ -8,22 +8,11 @@ from typing import Annotated, Literal
 import typer
 
 import modelyard
+from modelyard.cli import catalog_commands  # noqa: F401 (Importing it adds its commands.)
+from modelyard.cli.app import NOT_PROMOTED, WRONG_INPUT, AsJson, InLanguage, ModelName, app, finish
 from modelyard.errors import StepError, UserError
 from modelyard.process import expect_short_life
-from modelyard.words import Language, tell
-
-WRONG_INPUT, NOT_PROMOTED = 2, 3
-
-app = typer.Typer(
-    help=modelyard.__doc__,
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
-InLanguage = Annotated[Language, typer.Option(help="The report's language.")]
+from modelyard.words import tell
 
 
 def _show_version(asked: bool) -> None:
@@ -54,9 +43,9 @@ def demo(
 @app.command()
 def init(
     data: Annotated[Path, typer.Argument(help="A CSV or Parquet table.")],
-    target: Annotated[str, typer.Option(help="The column to predict.")],
+    target: Annotated[str | None, typer.Option(help="The column to predict. A catalog has none.")] = None,
     kind: Annotated[
-        str | None, typer.Option(help="quantity, automl or linker. Told from the target if left out.")
+        str | None, typer.Option(help="quantity, automl, linker or catalog. Told from the target if left out.")
     ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="Where to write the job.")] = Path("job.yaml"),
 ) -> None:
@@ -83,7 +72,7 @@ def run(
 
 @app.command()
 def predict(
-    model: Annotated[str, typer.Argument(help="NAME (the champion), NAME@challenger, NAME/VERSION or a folder.")],
+    model: ModelName,
     table: Annotated[Path, typer.Argument(metavar="INPUT", help="A CSV or Parquet table.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .csv or .parquet file to write.")],
     explain: Annotated[bool, typer.Option("--explain", help="Add each row's top three reasons.")] = False,
@@ -96,7 +85,7 @@ def predict(
     _refuse_overwriting(table, output)
     batches = read_batches(table)
     rows = write_table(modelyard.load(model).predict_batches(batches, explain), output)
-    _finish(as_json, f"Wrote {rows:,} rows to {output}", rows=rows, output=str(output))
+    finish(as_json, f"Wrote {rows:,} rows to {output}", rows=rows, output=str(output))
 
 
 @app.command()
@@ -115,7 +104,7 @@ def report(
     _refuse_overwriting(table, output)
     cuts = thresholds.replace(",", " ").split()
     modelyard.report(table, actual, predicted, thresholds=cuts, output=output, language=language)
-    _finish(as_json, f"Report: {output}", report=str(output))
+    finish(as_json, f"Report: {output}", report=str(output))
 
 
 @app.command("compile")
@@ -128,7 +117,7 @@ def compile_(
     from modelyard.pipelines.dag import DEFAULT_IMAGE, compile_pipelines
 
     paths = [str(path) for path in compile_pipelines(output, image or DEFAULT_IMAGE)]
-    _finish(as_json, f"Wrote {', '.join(paths)}", pipelines=paths)
+    finish(as_json, f"Wrote {', '.join(paths)}", pipelines=paths)
 
 
 @app.command()
@@ -142,14 +131,6 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port to lis
 def _refuse_overwriting(source: Path, output: Path) -> None:
     if source.exists() and output.exists() and source.samefile(output):
         raise UserError(str(output), "This is the input file.", "Write to another path.")
-
-
-def _finish(as_json: bool, message: str, **result: object) -> None:
-    import json
-
-    tell(message)
-    if as_json:
-        print(json.dumps(result))
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, field_validator
 
-from modelyard.errors import UserError
+from modelyard.errors import UserError, suggestion
 from modelyard.tables.reading import read_table
 from modelyard.tables.table import Table
 from modelyard.words import Language
@@ -32,6 +32,7 @@ class Stage(IntEnum):
     FEATURES = 1
     TRAINING = 2
     REPORT = 3
+    INDEX = 4
 
 
 class Job(BaseModel):
@@ -41,6 +42,9 @@ class Job(BaseModel):
     """The keys that may name a table."""
     MODEL_INPUTS: ClassVar[tuple[str, ...]] = ()
     """Those of them that may name a model instead."""
+    FOLDERS: ClassVar[tuple[str, ...]] = ()
+    """The keys that say where to look for inputs."""
+    COLUMN_KEYS: ClassVar[tuple[str, ...]] = ("id", "group", "time", "ignore")
     FIRST_USED: ClassVar[dict[str, Stage]] = {
         "seed": Stage.FEATURES,
         "time_budget": Stage.TRAINING,
@@ -76,9 +80,33 @@ class Job(BaseModel):
         """Whether the latest rows are held out, and so must be taken in once the model is evaluated."""
         return self.time is not None and isinstance(self.holdout, float)
 
+    @property
+    def answer_column(self) -> str:
+        """The column of `data` that holds what `predict` should say."""
+        raise NotImplementedError
+
     def drafted(self) -> dict[str, tuple[object, str]]:
         """The kind's own keys of a settled job, each with its value and a comment, as `init` writes them."""
         return {}
+
+    def seen_from(self, folder: str, keys: set[str]) -> Self:
+        """This job with the paths among `keys` made absolute, where they are the kind's own and name no input."""
+        return self
+
+    def with_headers(self, table: Table) -> Self:
+        """This job with its columns spelled as the table spells them."""
+        named: dict[str, object] = {}
+        for key in self.COLUMN_KEYS:
+            value = getattr(self, key)
+            if value:
+                is_list = isinstance(value, list)
+                named[key] = [self.header(table, key, n) for n in value] if is_list else self.header(table, key, value)
+        return self.replacing(**named)
+
+    def header(self, table: Table, key: str, name: str) -> str:
+        if found := table.find(name):
+            return found
+        raise self.error(key, f"{table.source} has no column {name!r}.", suggestion(name, table.frame.columns))
 
     def inputs(self) -> dict[str, str]:
         """The files and models that this job reads, by key."""
@@ -112,8 +140,10 @@ class Job(BaseModel):
     def for_stage(self, stage: Stage) -> Self:
         """This job without what only later stages use and, once the data is split, without paths."""
         later = {key for key, first in self.FIRST_USED.items() if first > stage}
-        paths = dict.fromkeys(self.inputs(), "(given)") if stage > Stage.SPLIT else {}
-        return self.model_validate(self.model_dump(exclude=later) | paths)
+        if stage == Stage.SPLIT:
+            return self.model_validate(self.model_dump(exclude=later))
+        paths = {key: "(given)" for key in self.inputs() if key not in later}
+        return self.model_validate(self.model_dump(exclude={*later, *self.FOLDERS}) | paths)
 
     def error(self, key: str, cause: str, fix: str) -> UserError:
         return UserError(f"{self._places.get(key, 'the job')} (`{key}`)", cause, fix)

@@ -9,9 +9,11 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from modelyard import locations
 from modelyard.errors import UserError, quoted, suggestion
 from modelyard.job import Job
 from modelyard.kinds import KINDS, kind_named
+from modelyard.model_format import MANIFEST
 from modelyard.tables.reading import TABLE_SUFFIXES
 from modelyard.tables.table import Table, is_frame
 
@@ -21,7 +23,7 @@ LEFT_OPEN = ("", "~", "null")
 
 def load_job(path: str | os.PathLike[str] | None, overrides: Mapping[str, Any] = {}, source: str = "the call") -> Job:
     """The job in the file at `path`, with `overrides` on top. Paths in it come back absolute."""
-    written, places = _read(Path(path)) if path is not None else ({}, {})
+    written, places = _read(os.fspath(path)) if path is not None else ({}, {})
     places |= dict.fromkeys(overrides, source)
     source = source if path is None else str(path)
     frames = {key: Table.of(value, source=f"the {key} frame") for key, value in overrides.items() if is_frame(value)}
@@ -33,11 +35,13 @@ def load_job(path: str | os.PathLike[str] | None, overrides: Mapping[str, Any] =
     job = _validate(settings, places, source)
     if path is not None and "name" not in settings:
         raise UserError(source, "The key 'name' is missing.", "Add a line such as `name: visits`.")
+    folder = "." if path is None else locations.folder_of(os.fspath(path))
     located = {
-        key: _locate(job, key, Path(path).parent if path is not None and key not in overrides else Path(), places[key])
+        key: _locate(job, key, "." if key in overrides else folder, places[key])
         for key in job.inputs()
         if key not in frames
     }
+    job = job.seen_from(folder, set(type(job).model_fields) - set(overrides)).seen_from(".", set(overrides))
     return job.replacing(**located).given(frames, places)
 
 
@@ -51,22 +55,22 @@ def job_from_settings(settings: dict[str, Any], source: str) -> Job:
     return _validate(settings, {}, source).given({}, dict.fromkeys(settings, source))
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+def _read(path: str) -> tuple[dict[str, Any], dict[str, str]]:
     """The file's settings and the line of each. Values stay text, so that `target: no` names a column."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(str(path), "This is too large for a job file.", "Give the job's YAML file, not its data.")
-        root = yaml.compose(path.read_bytes(), Loader=yaml.BaseLoader)
+        if (copy := locations.local_copy(path)).stat().st_size > MAX_BYTES:
+            raise UserError(path, "This is too large for a job file.", "Give the job's YAML file, not its data.")
+        root = yaml.compose(copy.read_bytes(), Loader=yaml.BaseLoader)
     except OSError as error:
-        raise UserError(str(path), f"{error.strerror}.", "Give a job file; `modelyard init` drafts one.") from None
+        raise UserError(path, f"{error.strerror}.", "Give a job file; `modelyard init` drafts one.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         fix = "Check its indentation, and put values with punctuation in single quotes."
         raise UserError(f"{path}, line {line}", f"This is not valid YAML ({error.problem}).", fix) from None
     except (yaml.YAMLError, RecursionError):
-        raise UserError(str(path), "This cannot be read as YAML text.", "Save the job file as UTF-8.") from None
+        raise UserError(path, "This cannot be read as YAML text.", "Save the job file as UTF-8.") from None
     if not isinstance(root, yaml.MappingNode):
-        raise UserError(str(path), "This is not a job file.", "Write one `key: value` a line.")
+        raise UserError(path, "This is not a job file.", "Write one `key: value` a line.")
     settings: dict[str, Any] = {}
     places: dict[str, str] = {}
     for key_node, node in root.value:
@@ -112,16 +116,16 @@ def _validate(settings: dict[str, Any], places: dict[str, str], source: str) -> 
     raise UserError(place, cause, f"{said}.")
 
 
-def _locate(job: Job, key: str, folder: Path, place: str) -> str:
+def _locate(job: Job, key: str, folder: str, place: str) -> str:
     written = job.inputs()[key]
-    if "://" in written:
-        raise UserError(place, f"{written!r} is not a local path.", "Download the file and give its path.")
-    path = (folder / Path(written.replace("\\", "/")).expanduser()).absolute()
-    may_be_model = key in job.MODEL_INPUTS
-    if path.is_file() or (may_be_model and path.is_dir()):
-        return str(path)
-    if may_be_model and path.suffix.lower() not in TABLE_SUFFIXES:
+    if "://" in written and not locations.is_cloud(written):
+        raise UserError(place, f"{written!r} is neither a path nor gs://.", "Download the file and give its path.")
+    location = locations.joined(folder, written)
+    if locations.exists(location) or (key in job.MODEL_INPUTS and locations.exists(f"{location}/{MANIFEST}")):
+        return location
+    path = Path(location)
+    if key in job.MODEL_INPUTS and path.suffix.lower() not in TABLE_SUFFIXES:
         return written
     nearby = [file.name for file in path.parent.glob("*") if file.suffix.lower() in TABLE_SUFFIXES]
     fix = suggestion(path.name, nearby) if nearby else "Paths are relative to the job file."
-    raise UserError(place, f"There is no file {path}.", fix)
+    raise UserError(place, f"There is no file {location}.", fix)

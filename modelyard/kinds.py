@@ -20,8 +20,8 @@ class Trainer(Protocol):
     def split(self, job: Any, rows: Path, *, hold_out: bool) -> None:
         """Write the training rows, and the held-out ones as `holdout.parquet`, into `rows`."""
 
-    def prepare(self, job: Any, rows: Path, features: Path) -> None:
-        """Learn the preprocessing from the training rows and apply it."""
+    def prepare(self, job: Any, rows: Path, features: Path, *embedded: Path) -> None:
+        """Learn the preprocessing from the training rows and apply it. Only kinds with `indexes` get `embedded`."""
 
     def pretrain(self, job: Any, features: Path, pretrained: Path) -> None:
         """Learn what can be learned before the target is looked at. Only kinds with `pretrains` need it."""
@@ -36,6 +36,25 @@ class Trainer(Protocol):
         """Join the trained parts into the model."""
 
 
+class Indexer(Protocol):
+    """The `indexing.py` of a kind that embeds its inputs before it trains, and builds an index afterwards."""
+
+    def digests(self, job: Any) -> dict[str, str]:
+        """Of the files that the tables point to. A name starts with its table's key and a dot."""
+
+    def list_items(self, job: Any, items: Path) -> None:
+        """Check what is to be indexed, and write it into `items`."""
+
+    def shards(self, listed: Path) -> dict[str, str]:
+        """The shards of what `split` or `list_items` wrote: each one's name, and its settings as JSON."""
+
+    def embed(self, settings: str, listed: Path, embedded: Path) -> None:
+        """Embed one shard, on its own."""
+
+    def build_index(self, model: Any, items: Path, embedded: list[Path]) -> "Model":
+        """The model with an index of the items."""
+
+
 class Reporter(Protocol):
     """A kind's `report.py`."""
 
@@ -47,7 +66,11 @@ class Kind(NamedTuple):
     name: str
     package: str
     training_step: str
-    pretrains: bool
+    pretrains: bool = False
+    indexes: bool = False
+    libraries: tuple[str, ...] = ()
+    """What it needs in order to predict, beyond what all kinds do."""
+    training_libraries: tuple[str, ...] = ()
 
     def _module(self, name: str) -> Any:
         return importlib.import_module(f"modelyard.components.{self.package}.{name}")
@@ -65,6 +88,10 @@ class Kind(NamedTuple):
         return cast(Trainer, self._module("train"))
 
     @property
+    def indexer(self) -> Indexer:
+        return cast(Indexer, self._module("indexing"))
+
+    @property
     def reporter(self) -> Reporter:
         return cast(Reporter, self._module("report"))
 
@@ -73,8 +100,16 @@ KINDS = {
     kind.name: kind
     for kind in [
         Kind("quantity", package="thresholds", training_step="train thresholds", pretrains=True),
-        Kind("automl", package="automl", training_step="train candidates", pretrains=False),
-        Kind("linker", package="linker", training_step="train GRU", pretrains=False),
+        Kind("automl", package="automl", training_step="train candidates"),
+        Kind("linker", package="linker", training_step="train GRU", libraries=("sparse-dot-topn", "tzdata")),
+        Kind(
+            "catalog",
+            package="multimodal",
+            training_step="train catalog",
+            indexes=True,
+            libraries=("pillow", "sudachidict-core", "sudachipy", "torch", "transformers"),
+            training_libraries=("gensim", "keras", "tf2onnx"),
+        ),
     ]
 }
 

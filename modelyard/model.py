@@ -32,6 +32,10 @@ class Evaluation(NamedTuple):
 
 class Model(ABC):
     naive_name = "the naive guess"
+    must_beat_naive = True
+    """Otherwise it is enough to match it."""
+    is_served = False
+    """Whether its input comes over the network. Then no cell is taken for a path, and a bad row is an error."""
 
     def __init__(self, job: Job, files: Files) -> None:
         self.job, self.files = job, files
@@ -55,6 +59,10 @@ class Model(ABC):
     @abstractmethod
     def naive_loss(self, table: Table) -> Loss:
         """The same loss for the guess that a first model must beat."""
+
+    def side_losses(self, table: Table, of: Any = None) -> dict[str, Loss]:
+        """Other measures, by name, on which a new version must not be clearly worse."""
+        return {}
 
     @property
     @abstractmethod
@@ -101,7 +109,7 @@ class Model(ABC):
         columns = [
             pl.Series(name, values.tolist(), self.object_type(name))
             if values.dtype == object
-            else pl.Series(name, values)
+            else pl.Series(name, values, nan_to_null=True)
             for name, values in answers.items()
         ]
         return pl.DataFrame(ids + columns)

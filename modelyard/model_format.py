@@ -1,8 +1,12 @@
 """A saved model is one folder: a manifest, and the files that the manifest lists with their digests."""
 
+import io
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import modelyard
 from modelyard.errors import UserError
@@ -63,3 +67,19 @@ def read_model(folder: Path) -> tuple[dict[str, Any], Files]:
         if digest(files[name]) != expected:
             raise UserError(str(path), "This part of the model is missing or damaged.", "Copy or train it again.")
     return manifest["job"], files
+
+
+def packed(arrays: Mapping[str, Any]) -> bytes:
+    content = io.BytesIO()
+    np.savez(content, allow_pickle=False, **arrays)
+    return content.getvalue()
+
+
+def unpacked(content: bytes) -> dict[str, Any]:
+    return dict(np.load(io.BytesIO(content)))
+
+
+def write_files(folder: Path, files: Files) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)

@@ -22,6 +22,12 @@ def build_pipeline(kind: Kind, image: str = DEFAULT_IMAGE, parallelism: int = 0)
         component = dsl.component(function, base_image=image, install_kfp_package=False)
         return component(**inputs).set_display_name(name).set_caching_options(cached)
 
+    def embedding(name: str, listed: Any) -> tuple[Any, Any]:
+        shards = task(f"{name}: plan", steps.plan_shards, kind=kind.name, step_name=name, listed=listed).output
+        with dsl.ParallelFor(shards, parallelism=parallelism) as shard:
+            embedded = task(name, steps.embed, shard=shard, listed=listed).output
+        return shards, dsl.Collected(embedded)
+
     def pipeline(job: str, overrides: str = "{}") -> str:
         """Train, evaluate, register and gate a model.
 
@@ -32,7 +38,10 @@ def build_pipeline(kind: Kind, image: str = DEFAULT_IMAGE, parallelism: int = 0)
         first = task(names.FINGERPRINT, steps.fingerprint, cached=False, job=job, overrides=overrides).outputs
         training = first["for_training"]
         rows = task(names.SPLIT, steps.split, settings=first["for_split"], digests=first["digests"]).output
-        features = task(names.FEATURES, steps.build_features, settings=first["for_features"], rows=rows).output
+        head, shards = {}, {}
+        if kind.indexes:
+            shards["shards"], head["embedded"] = embedding(names.EMBED, rows)
+        features = task(names.FEATURES, steps.build_features, settings=first["for_features"], rows=rows, **head).output
         planned = task(names.PLAN, steps.plan, settings=training, features=features)
         parts, head_start = planned.output, {}
         if kind.pretrains:
@@ -48,9 +57,20 @@ def build_pipeline(kind: Kind, image: str = DEFAULT_IMAGE, parallelism: int = 0)
         evaluated = task(
             names.EVALUATE, steps.evaluate, settings=first["for_report"], model=model, rows=rows, **members()
         )
-        refitted = task(names.REFIT, steps.refit, settings=first["for_refit"], rows=rows).after(evaluated).output
-        made = {"model": model, "refitted": refitted, "rows": rows, "evaluation": evaluated.outputs["evaluation"]}
-        registered = task(names.REGISTER, steps.register, cached=False, run=first["run"], parts=parts, **made)
+        refitted = task(names.REFIT, steps.refit, settings=first["for_refit"], rows=rows).after(evaluated)
+        shipped = refitted.output
+        if kind.indexes:
+            listing = task(
+                names.LIST_ITEMS, steps.list_items, settings=first["for_index"], digest=first["index_digest"]
+            )
+            # After the training photos, which are mostly the same ones and by then are cached.
+            items = listing.after(refitted).output
+            shards["index_shards"], embedded = embedding(names.EMBED_ITEMS, items)
+            shipped = task(
+                names.INDEX, steps.build_index, model=model, refitted=shipped, items=items, embedded=embedded
+            ).output
+        made = {"model": model, "refitted": shipped, "rows": rows, "evaluation": evaluated.outputs["evaluation"]}
+        registered = task(names.REGISTER, steps.register, cached=False, run=first["run"], parts=parts, **shards, **made)
         scored = {"run": first["run"], "population": first["population"]}
         task(names.SCORE, steps.score_population, cached=False, **scored).after(registered)
         return registered.output  # type: ignore[no-any-return]

@@ -2,16 +2,16 @@
 
 import json
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 from modelyard.job import Job, Stage
 from modelyard.job_file import load_job
 from modelyard.kinds import kind_named
+from modelyard.locations import content_digest
 from modelyard.pipelines.in_process import with_input_models
 from modelyard.registry.names import load_champion
 from modelyard.registry.recording import library_versions
-from modelyard.storage import code_digest, digest, file_digest
+from modelyard.storage import code_digest, digest
 
 
 class Fingerprint(NamedTuple):
@@ -24,37 +24,50 @@ class Fingerprint(NamedTuple):
     for_report: str
     for_refit: str
     """Empty when there is nothing to refit."""
+    for_index: str
+    index_digest: str
     population: str
     run: str
 
 
 def input_digests(job: Job) -> dict[str, str]:
     """Of each input's contents, and of the code with its libraries."""
+    kind = kind_named(job.kind)
     inputs = {
-        key: model.digest if (model := job.model(key)) else file_digest(Path(path))
-        for key, path in job.inputs().items()
+        key: model.digest if (model := job.model(key)) else content_digest(location)
+        for key, location in job.inputs().items()
     }
-    return inputs | {"code": digest(code_digest() + json.dumps(library_versions()))}
+    inputs |= kind.indexer.digests(job) if kind.indexes else {}
+    return inputs | {"code": digest(code_digest() + json.dumps(library_versions(job)))}
 
 
 def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
     started = time.time()
     given = with_input_models(load_job(job_file or None, json.loads(overrides)))
-    digests = input_digests(given)
     champion = load_champion(given.name)
     job = kind_named(given.kind).trainer.settle(
         given, champion if champion and champion.job.kind == given.kind else None
     )
-    settings = {stage: job.for_stage(stage).model_dump_json() for stage in Stage}
-    fingerprint = digest(json.dumps(digests) + settings[Stage.TRAINING])
-    run = {"job": job.model_dump_json(), "digests": digests | {"fingerprint": fingerprint}, "started": started}
+    digests, settings = input_digests(job), {stage: job.for_stage(stage).model_dump_json() for stage in Stage}
+    trained_from = {
+        key: value
+        for key, value in digests.items()
+        if key.split(".")[0] in job.for_stage(Stage.SPLIT).inputs() or key == "code"
+    }
+    training = digest(json.dumps(trained_from) + settings[Stage.TRAINING])
+    digests |= {"training": training, "fingerprint": digest(json.dumps(digests) + training)}
+    run = {"job": job.model_dump_json(), "digests": digests, "started": started}
     return Fingerprint(
-        digests=json.dumps(digests),
+        digests=json.dumps(trained_from),
         for_split=settings[Stage.SPLIT],
         for_features=settings[Stage.FEATURES],
         for_training=settings[Stage.TRAINING],
         for_report=settings[Stage.REPORT],
         for_refit=settings[Stage.TRAINING] if job.refits else "",
+        for_index=job.model_dump_json(exclude={"name", "language", "seed", "time_budget", "gate"}),
+        index_digest=digest(
+            json.dumps([value for key, value in digests.items() if key not in ("training", "fingerprint")])
+        ),
         population=job.inputs().get("population", ""),
         run=json.dumps(run),
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from modelyard.job import Job
 from modelyard.job_file import load_job
-from modelyard.kinds import kind_named
+from modelyard.kinds import Kind, kind_named
 from modelyard.model import Model
 from modelyard.registry.names import load
 from modelyard.tables.reading import TABLE_SUFFIXES
@@ -29,15 +29,26 @@ def with_input_models(job: Job) -> Job:
 
 def train_on_all_rows(job: Job) -> Model:
     with tempfile.TemporaryDirectory(prefix="modelyard-") as scratch:
-        rows = Path(scratch) / "rows"
-        kind_named(job.kind).trainer.split(job, rows, hold_out=False)
-        return train_on(job, rows, Path(scratch))
+        kind, rows = kind_named(job.kind), Path(scratch) / "rows"
+        kind.trainer.split(job, rows, hold_out=False)
+        model = train_on(job, rows, Path(scratch))
+        if not kind.indexes:
+            return model
+        kind.indexer.list_items(job, items := Path(scratch) / "items")
+        return kind.indexer.build_index(model, items, _embedded(kind, items, Path(scratch) / "indexed"))
+
+
+def _embedded(kind: Kind, listed: Path, folder: Path) -> list[Path]:
+    shards = kind.indexer.shards(listed) if kind.indexes else {}
+    for name, settings in shards.items():
+        kind.indexer.embed(settings, listed, folder / name)
+    return [folder / name for name in shards]
 
 
 def train_on(job: Job, rows: Path, scratch: Path) -> Model:
     kind = kind_named(job.kind)
     features, pretrained = scratch / "features", scratch / "pretrained" if kind.pretrains else None
-    kind.trainer.prepare(job, rows, features)
+    kind.trainer.prepare(job, rows, features, *_embedded(kind, rows, scratch / "embedded"))
     if pretrained:
         kind.trainer.pretrain(job, features, pretrained)
     parts = []

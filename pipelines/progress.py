@@ -35,16 +35,18 @@ class Progress:
     """A cached step leaves no record, so it is known by a later step having started."""
 
     def __init__(self, job: "Job", display: Display) -> None:
-        self.display, self.parts = display, list[str]()
-        self.before = [names.FINGERPRINT, names.SPLIT, names.FEATURES, names.PLAN]
-        self.before += [names.PRETRAIN] if kind_named(job.kind).pretrains else []
-        self.after = [
-            names.ASSEMBLE,
-            names.EVALUATE,
+        kind = kind_named(job.kind)
+        self.display, self.parts = display, dict[str, None]()
+        self.order = [
+            *(names.FINGERPRINT, names.SPLIT, names.EMBED, names.FEATURES, names.PLAN),
+            *([names.PRETRAIN] if kind.pretrains else []),
+            *(kind.training_step, names.ASSEMBLE, names.EVALUATE),
             *([names.REFIT] if job.refits else []),
-            names.REGISTER,
-            names.SCORE,
+            *([names.LIST_ITEMS, names.EMBED_ITEMS, names.INDEX] if kind.indexes else []),
+            *(names.REGISTER, names.SCORE),
         ]
+        self.fan_outs = (names.EMBED, kind.training_step, names.EMBED_ITEMS)
+        """Each stands for its parts, which are called "fan-out: part"."""
         self.done: dict[str, Step] = {}
         self.told: set[str] = set()
         self.running: str | None = None
@@ -53,13 +55,13 @@ class Progress:
 
     @property
     def steps(self) -> list[Step]:
-        return [self.done[name] for name in self.before + self.parts + self.after if name in self.done]
+        return [self.done[name] for name in self._spelled_out(self.order) if name in self.done]
 
     def record(self, event: dict[str, Any]) -> None:
         self.first.setdefault(event["event"], event)
         match event["event"]:
             case "planned":
-                self.parts = event["parts"]
+                self.parts |= dict.fromkeys(event["parts"])
             case "note" if event["text"] not in self.told:  # A refit repeats most of what was said.
                 self.told.add(event["text"])
                 self.display.note(event["text"])
@@ -71,10 +73,13 @@ class Progress:
                 self.running = None
                 self._finish(Step(event["step"], cached=False, seconds=event["seconds"]))
 
+    def _spelled_out(self, order: list[str]) -> list[str]:
+        parts = {name: [part for part in self.parts if part.startswith(f"{name}: ")] for name in self.fan_outs}
+        return [step for name in order for step in parts.get(name, [name])]
+
     def _mark_cached_before(self, started: str) -> None:
-        order = self.before + self.parts + self.after
-        is_part = started not in self.before + self.after  # Parts may start in any order.
-        for name in self.before if is_part else order[: order.index(started)]:
+        # Parts may start in any order, so one says nothing of the others.
+        for name in self._spelled_out(self.order[: self.order.index(started.partition(": ")[0])]):
             if name not in self.done:
                 self._finish(Step(name, cached=True, seconds=0.0))
 

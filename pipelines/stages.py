@@ -39,6 +39,14 @@ def _announce(parts: list[str]) -> None:
     emit("planned", parts=[json.loads(part)["step"] for part in parts])
 
 
+def _fan_out(step_name: str, kind: str, planned: dict[str, str]) -> list[str]:
+    parts = [
+        json.dumps({"step": f"{step_name}: {name}", "kind": kind, "settings": part}) for name, part in planned.items()
+    ]
+    _announce(parts)
+    return parts
+
+
 def split(settings: str, digests: str, rows: Path) -> None:
     with step(step_names.SPLIT):
         job, trainer = _opened(settings)
@@ -51,10 +59,32 @@ def split(settings: str, digests: str, rows: Path) -> None:
             raise UserError(job.data, "An input changed while the job was running.", "Run the job again.")
 
 
-def build_features(settings: str, rows: Path, features: Path) -> None:
+def plan_shards(kind: str, step_name: str, listed: Path) -> list[str]:
+    return _fan_out(step_name, kind, kind_named(kind).indexer.shards(listed))
+
+
+def embed(shard: str, listed: Path, embedded: Path) -> None:
+    order = json.loads(shard)
+    with step(order["step"]):
+        kind_named(order["kind"]).indexer.embed(order["settings"], listed, embedded)
+
+
+def list_items(settings: str, items: Path) -> None:
+    with step(step_names.LIST_ITEMS):
+        job = job_from_json(settings)
+        kind_named(job.kind).indexer.list_items(job, items)
+
+
+def build_index(model: Path, refitted: Path, items: Path, embedded: list[Path], indexed: Path) -> None:
+    with step(step_names.INDEX):
+        trained = load_folder(refitted if is_model_folder(refitted) else model)
+        kind_named(trained.job.kind).indexer.build_index(trained, items, embedded).save(indexed)
+
+
+def build_features(settings: str, rows: Path, features: Path, embedded: list[Path]) -> None:
     with step(step_names.FEATURES):
         job, trainer = _opened(settings)
-        trainer.prepare(job, rows, features)
+        trainer.prepare(job, rows, features, *embedded)
 
 
 def pretrain(settings: str, features: Path, pretrained: Path) -> None:
@@ -71,13 +101,7 @@ def _one_pass(job: Job) -> Job:
 def plan(settings: str, features: Path) -> list[str]:
     with step(step_names.PLAN):
         job, trainer = _opened(settings)
-        prefix = kind_named(job.kind).training_step
-        planned = trainer.plan(_one_pass(job), features).items()
-        parts = [
-            json.dumps({"step": f"{prefix}: {name}", "kind": job.kind, "settings": part}) for name, part in planned
-        ]
-        _announce(parts)
-        return parts
+        return _fan_out(kind_named(job.kind).training_step, job.kind, trainer.plan(_one_pass(job), features))
 
 
 def train_part(part: str, features: Path, pretrained: Path | None, trained: Path) -> None:

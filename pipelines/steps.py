@@ -16,6 +16,8 @@ def fingerprint(job: str, overrides: str) -> NamedTuple(  # type: ignore[valid-t
         ("for_training", str),
         ("for_report", str),
         ("for_refit", str),
+        ("for_index", str),
+        ("index_digest", str),
         ("population", str),
         ("run", str),
     ],
@@ -34,10 +36,42 @@ def split(settings: str, digests: str, rows: Output[Dataset]) -> None:
     stages.split(settings, digests, stages.at(rows))
 
 
-def build_features(settings: str, rows: Input[Dataset], features: Output[Artifact]) -> None:
+def plan_shards(kind: str, step_name: str, listed: Input[Dataset]) -> List[str]:
     from modelyard.pipelines import stages
 
-    stages.build_features(settings, stages.at(rows), stages.at(features))
+    return stages.plan_shards(kind, step_name, stages.at(listed))
+
+
+def embed(shard: str, listed: Input[Dataset], embedded: Output[Artifact]) -> None:
+    from modelyard.pipelines import stages
+
+    stages.embed(shard, stages.at(listed), stages.at(embedded))
+
+
+def list_items(settings: str, digest: str, items: Output[Dataset]) -> None:
+    from modelyard.pipelines import stages
+
+    stages.list_items(settings, stages.at(items))
+
+
+def build_index(
+    model: Input[Model],
+    refitted: Input[Model],
+    items: Input[Dataset],
+    embedded: Input[List[Artifact]],
+    indexed: Output[Model],
+) -> None:
+    from modelyard.pipelines.stages import at, build_index
+
+    build_index(at(model), at(refitted), at(items), [at(shard) for shard in embedded], at(indexed))
+
+
+def build_features(
+    settings: str, rows: Input[Dataset], features: Output[Artifact], embedded: Input[List[Artifact]] = None
+) -> None:
+    from modelyard.pipelines.stages import at, build_features
+
+    build_features(settings, at(rows), at(features), [at(shard) for shard in embedded or []])
 
 
 def pretrain(settings: str, features: Input[Artifact], pretrained: Output[Artifact]) -> None:
@@ -104,10 +138,12 @@ def register(
     refitted: Input[Model],
     rows: Input[Dataset],
     evaluation: Input[Artifact],
+    shards: List[str] = [],  # noqa: B006 (KFP copies a default into the pipeline's YAML.)
+    index_shards: List[str] = [],  # noqa: B006
 ) -> str:
     from modelyard.pipelines.stages import at, register
 
-    return register(run, parts, at(model), at(refitted), at(rows), at(evaluation))
+    return register(run, shards + parts + index_shards, at(model), at(refitted), at(rows), at(evaluation))
 
 
 def score_population(run: str, population: str, scores: Output[Dataset]) -> None:

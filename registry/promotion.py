@@ -41,7 +41,7 @@ def register_and_gate(candidate: Candidate, started: float) -> Outcome:
         status = "FAILED"
         try:
             reused = find_version(client, name, fingerprint)
-            version = reused or register_version(client, run_id, name, candidate.shipped, fingerprint)
+            version = reused or register_version(client, run_id, candidate.job, candidate.shipped, fingerprint)
             promoted, reason = _gate(client, candidate, version)
             tags = {"version": version, "promoted": str(promoted).lower(), "mlflow.note.content": reason}
             for key, value in tags.items():

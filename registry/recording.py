@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import modelyard
 from modelyard.job import Job
+from modelyard.kinds import kind_named
 from modelyard.model import Evaluation
 from modelyard.registry import store
 from modelyard.registry.names import registered_model
@@ -20,24 +21,16 @@ from modelyard.storage import code_files
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-PREDICTION_LIBRARIES: tuple[str, ...] = (
-    "mlflow",
-    "numpy",
-    "onnxruntime",
-    "pandas",
-    "polars",
-    "pyarrow",
-    "pydantic",
-    "pyyaml",
-)
-PREDICTION_LIBRARIES += ("scipy", "sparse-dot-topn", "tzdata")
-TRAINING_LIBRARIES = ("kfp", "lightgbm", "onnx", "optuna", "scikit-learn", "torch")
+PREDICTION_LIBRARIES = ("numpy", "onnxruntime", "pandas", "polars", "pyarrow", "pydantic", "pyyaml", "scipy")
+TRAINING_LIBRARIES = ("kfp", "lightgbm", "mlflow", "onnx", "optuna", "scikit-learn", "torch")
 FINGERPRINT_TAG = "modelyard.fingerprint"
 LONGEST_PARAMETER = 6000
 
 
-def library_versions() -> dict[str, str]:
-    found = {name: importlib.metadata.version(name) for name in PREDICTION_LIBRARIES + TRAINING_LIBRARIES}
+def library_versions(job: Job) -> dict[str, str]:
+    kind = kind_named(job.kind)
+    names = PREDICTION_LIBRARIES + TRAINING_LIBRARIES + kind.libraries + kind.training_libraries
+    found = {name: importlib.metadata.version(name) for name in names}
     return {"modelyard": modelyard.__version__, "python": platform.python_version(), **found}
 
 
@@ -60,7 +53,7 @@ def record_run(
     settings = job.model_dump(mode="json")
     parameters = {key: _shown(value) for key, value in settings.items() if value not in (None, [], {})}
     parameters |= {f"digest.{key}": value[:16] for key, value in digests.items()}
-    parameters |= {f"version.{name}": version for name, version in library_versions().items()}
+    parameters |= {f"version.{name}": version for name, version in library_versions(job).items()}
     now = int(time.time() * 1000)
     client.log_batch(
         run_id,
@@ -87,13 +80,14 @@ def find_version(client: "MlflowClient", name: str, fingerprint: str) -> str | N
     return str(found[0].version) if found else None
 
 
-def register_version(client: "MlflowClient", run_id: str, name: str, folder: Path, fingerprint: str) -> str:
+def register_version(client: "MlflowClient", run_id: str, job: Job, folder: Path, fingerprint: str) -> str:
     """Log the saved model as a pyfunc. This sets MLflow's global URI, so it belongs in a step's own process."""
     import mlflow
 
     mlflow.set_tracking_uri(store.tracking_uri())
     mlflow.set_registry_uri(store.tracking_uri())
-    versions = library_versions()
+    name, versions = job.name, library_versions(job)
+    needed = ("mlflow", *PREDICTION_LIBRARIES, *kind_named(job.kind).libraries)
     with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run_id):
         model, code = Path(scratch) / "model", Path(scratch) / "code.zip"
         shutil.copytree(folder, model)
@@ -104,7 +98,7 @@ def register_version(client: "MlflowClient", run_id: str, name: str, folder: Pat
             name="model",
             python_model=str(Path(__file__).with_name("pyfunc.py")),
             artifacts={"model": str(model), "code": str(code)},
-            pip_requirements=[f"{library}=={versions[library]}" for library in PREDICTION_LIBRARIES],
+            pip_requirements=[f"{library}=={versions[library]}" for library in needed],
         )
     if registered_model(client, name) is None:
         client.create_registered_model(name)

@@ -7,14 +7,21 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import modelyard  # noqa: F401 (It turns MLflow's telemetry off before any test imports MLflow.)
+import modelyard
 
 os.environ["NO_GCE_CHECK"] = "true"
-os.environ.pop("MLFLOW_TRACKING_URI", None)
+for variable in ("MLFLOW_TRACKING_URI", "MODELYARD_EMBEDDINGS"):
+    os.environ.pop(variable, None)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 COMMAND = str(Path(sys.executable).with_name("modelyard"))
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("downloads"):
+            item.add_marker(pytest.mark.enable_socket)
 
 
 @pytest.fixture(autouse=True)
@@ -63,3 +70,21 @@ def open_report(browser):
     yield opened
     page.close()
     assert not trouble
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    from shop import save_encoder
+
+    return save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def catalog(encoder, tmp_path_factory):
+    """It indexes 120 products that it never saw, by their photos alone."""
+    from shop import catalog_job, products
+
+    job = catalog_job(encoder, clicks="clicked", impressions="shown")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MODELYARD_HOME", str(tmp_path_factory.mktemp("catalog")))
+        return modelyard.fit(data=products(), index=products(120, 1, 1000).select("sku", "photo"), **job)

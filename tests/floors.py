@@ -10,7 +10,7 @@ FLOORS = [
     ["components.features"],
     ["components.evaluation"],
     ["components.learners"],
-    ["components.thresholds", "components.automl", "components.linker"],
+    ["components.thresholds", "components.automl", "components.linker", "components.multimodal"],
     ["registry"],
     ["pipelines"],
     ["cli"],

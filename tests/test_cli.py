@@ -88,7 +88,7 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "polars", "pandas", "pydantic", "kfp", "mlflow"} & set(imported)
 
 
-@pytest.mark.parametrize("kind", ["quantity", "automl", "linker"])
+@pytest.mark.parametrize("kind", ["quantity", "automl", "linker", pytest.param("catalog", marks=pytest.mark.downloads)])
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(wheel_site, kind):
     command = [sys.executable, wheel_site / "bin/modelyard", "demo", kind]
     finished = subprocess.run(

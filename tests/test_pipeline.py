@@ -276,7 +276,12 @@ def test_compile_needs_no_settings_and_writes_a_pipeline_a_kind(cli):
     from kfp.components import load_component_from_file
 
     cli("compile", "-o", "compiled")
-    assert sorted(path.name for path in Path("compiled").iterdir()) == ["automl.yaml", "linker.yaml", "quantity.yaml"]
+    assert sorted(path.name for path in Path("compiled").iterdir()) == [
+        "automl.yaml",
+        "catalog.yaml",
+        "linker.yaml",
+        "quantity.yaml",
+    ]
     assert set(load_component_from_file("compiled/automl.yaml").component_spec.inputs) == {"job", "overrides"}
     text = Path("compiled/quantity.yaml").read_text("utf-8")
     tasks = yaml.safe_load(text)["root"]["dag"]["tasks"]

@@ -7,13 +7,14 @@ from pydantic import model_validator
 
 from modelyard.job import Job, OneOrMore
 from modelyard.tables.columns import ColumnType
+from modelyard.tables.table import Table
 
 OUTPUT_COLUMN = r"range|expected|prediction|master|decision|p_ge_.+|(reason|candidate|confidence)_[123]"
 
 
 class TableJob(Job):
     INPUTS: ClassVar[tuple[str, ...]] = (*Job.INPUTS, "population")
-    COLUMN_KEYS: ClassVar[tuple[str, ...]] = ("target", "id", "group", "time", "ignore", "split_by")
+    COLUMN_KEYS: ClassVar[tuple[str, ...]] = ("target", *Job.COLUMN_KEYS, "split_by")
     ALLOWS_UNDATED_ROWS: ClassVar[bool] = False
     UNKNOWN_COLUMN_ADVICE: ClassVar[str] = ""
 
@@ -22,6 +23,10 @@ class TableJob(Job):
     types: dict[str, ColumnType] = {}
     split_by: OneOrMore[str] = []
     holdout_from: str | None = None
+
+    @property
+    def answer_column(self) -> str:
+        return self.target
 
     @property
     def other_labels(self) -> list[str]:
@@ -37,6 +42,10 @@ class TableJob(Job):
         """The columns to learn from. Complete once the job is settled."""
         excluded = self.non_features
         return [name for name, column_type in self.types.items() if name not in excluded and column_type != "id"]
+
+    def with_headers(self, table: Table) -> Self:
+        types = {self.header(table, "types", name): read_as for name, read_as in self.types.items()}
+        return super().with_headers(table).replacing(types=types)
 
     @model_validator(mode="after")
     def _roles_are_distinct(self) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 from modelyard.components.features.inference import column_type, is_blank, number_spelling
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.splits import choose_cut, cut_of, times
-from modelyard.errors import UserError, quoted, suggestion
+from modelyard.errors import UserError, quoted
 from modelyard.tables.columns import DATES, NUMBERS, PARSERS, ColumnType, distinct_texts, numbers
 from modelyard.tables.table import Array, Table
 from modelyard.words import tell
@@ -25,7 +25,7 @@ def settle_columns(job: J, champion: TableJob | None) -> J:
     if table.frame.width > MOST_COLUMNS:
         cause = f"The table has {table.frame.width:,} columns; the limit is {MOST_COLUMNS:,}."
         raise UserError(table.source, cause, "Keep those that may bear on the target.")
-    job = with_headers(job, table)
+    job = job.with_headers(table)
     if job.population:
         job = _without_unknown_to_population(job)
     known = (champion.types if champion else {}) | job.types
@@ -41,19 +41,6 @@ def settle_columns(job: J, champion: TableJob | None) -> J:
         if key in job.inputs():
             _check_readable(job, job.table(key))
     return _with_split_columns(job, champion)
-
-
-def with_headers(job: J, table: Table) -> J:
-    def header(key: str, name: str) -> str:
-        if found := table.find(name):
-            return found
-        raise job.error(key, f"{table.source} has no column {name!r}.", suggestion(name, table.frame.columns))
-
-    named: dict[str, object] = {"types": {header("types", name): read_as for name, read_as in job.types.items()}}
-    for key in job.COLUMN_KEYS:
-        value = getattr(job, key)
-        named[key] = [header(key, name) for name in value] if isinstance(value, list) else value and header(key, value)
-    return job.replacing(**named)
 
 
 def _without_unknown_to_population(job: J) -> J:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from modelyard.components.features.inference import column_type
-from modelyard.components.features.settling import settle_rows, with_headers
+from modelyard.components.features.settling import settle_rows
 from modelyard.components.linker.history import listed_masters
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.model import LinkerModel
@@ -25,7 +25,7 @@ def has_master(job: LinkerJob, table: Table) -> Array:
 
 def settle(job: LinkerJob, champion: LinkerModel | None) -> LinkerJob:
     before, table = champion.job if champion else None, job.table("data")
-    job = with_headers(job, table)
+    job = job.with_headers(table)
     if not job.text:
         job = _with_inferred_columns(job, before)
     if job.end and not job.start:

@@ -8,12 +8,14 @@ import os
 import re
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from modelyard import locations
 from modelyard.errors import UserError
 from modelyard.tables.table import Table, check_headers, is_frame
 
@@ -34,24 +36,30 @@ def read_table(source: Any) -> Table:
     path = _checked(source)
     if path.suffix.lower() in PARQUET_SUFFIXES:
         try:
-            return Table.of(pl.read_parquet(path, glob=False).select(pl.exclude(PANDAS_INDEX)), str(path))
+            return Table.of(pl.read_parquet(path, glob=False).select(pl.exclude(PANDAS_INDEX)), str(source))
         except pl.exceptions.PolarsError as error:
             raise _damaged(path, error) from None
     batches = list(_csv_batches(path))
     frame = pl.concat([batch.frame for batch in batches], rechunk=True)
-    return Table(frame, str(path), np.concatenate([batch.row_numbers for batch in batches]), batches[0].delimiter)
+    return Table(frame, str(source), np.concatenate([batch.row_numbers for batch in batches]), batches[0].delimiter)
 
 
 def read_batches(source: str | os.PathLike[str]) -> Iterator[Table]:
     """The table in pieces that fit in memory. A table without rows gives one empty piece."""
     path = _checked(source)
-    return _parquet_batches(path) if path.suffix.lower() in PARQUET_SUFFIXES else _csv_batches(path)
+    batches = _parquet_batches(path) if path.suffix.lower() in PARQUET_SUFFIXES else _csv_batches(path)
+    return (replace(batch, source=str(source)) for batch in batches)
+
+
+def read_text(location: str) -> str:
+    path = locations.local_copy(location)
+    return path.read_text(_encoding(path))
 
 
 def _checked(source: str | os.PathLike[str]) -> Path:
-    path = Path(source)
-    if not path.is_file():
-        raise UserError(str(path), "There is no such file.", "Check the path.")
+    if not locations.exists(os.fspath(source)):
+        raise UserError(str(source), "There is no such file.", "Check the path.")
+    path = locations.local_copy(os.fspath(source))
     if path.suffix.lower() not in TABLE_SUFFIXES:
         raise UserError(str(path), "This kind of file cannot be read.", "Save it as .csv or .parquet.")
     return path

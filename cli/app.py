@@ -1,0 +1,57 @@
+"""What the commands share. Each imports what it needs when it runs, so that `--help` is quick."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+import modelyard
+from modelyard.words import Language, tell
+
+WRONG_INPUT, NOT_PROMOTED = 2, 3
+
+app = typer.Typer(
+    help=modelyard.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
+ModelName = Annotated[str, typer.Argument(help="NAME (the champion), NAME@challenger, NAME/VERSION or a folder.")]
+InLanguage = Annotated[Language, typer.Option(help="The report's language.")]
+
+
+def finish(as_json: bool, message: str, **result: object) -> None:
+    tell(message)
+    if as_json:
+        print_json(result)
+
+
+def print_json(document: object) -> None:
+    import json
+
+    print(json.dumps(document, default=str))
+
+
+def show(rows: Sequence[dict[str, Any]], as_json: bool = False, title: str | None = None) -> None:
+    """A table on standard output. Its cells are users' text, so none is read as markup or as a terminal's code."""
+    if as_json:
+        print_json(rows)
+        return
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def texts(cells: Iterable[object]) -> list[Text]:
+        written = (f"{cell:,.3f}" if isinstance(cell, float) else "" if cell is None else str(cell) for cell in cells)
+        return [Text("".join(letter if letter.isprintable() else " " for letter in text)) for text in written]
+
+    table = Table(title=title, title_justify="left", box=None)
+    for name in texts(rows[0] if rows else []):
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*texts(row.values()))
+    console = Console()
+    (console if console.is_terminal else Console(width=1000)).print(table)

@@ -1,0 +1,1 @@
+"""Catalogs: image-and-text search, captions and click rates, all from one encoder."""

@@ -1,0 +1,103 @@
+"""Check a table's photos, and list those that can be used with what is written about them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from PIL.Image import Resampling
+
+from modelyard.components.multimodal import photos
+from modelyard.components.multimodal.job import CatalogJob
+from modelyard.errors import UserError
+from modelyard.storage import digest
+from modelyard.tables import cells
+from modelyard.tables.columns import labels, mapped
+from modelyard.tables.table import Array, Table
+from modelyard.words import tell
+
+PHOTO, LOCATION, CONTENT, THUMBNAIL = "__photo__", "__location__", "__content__", "__thumbnail__"
+ID = "__id__"
+MOST_BROKEN = 0.05
+LISTED = 20
+GLANCE_SIDE = 16
+
+
+class Listing(NamedTuple):
+    table: Table
+    """The rows whose photos open, with each photo's digest, its location or content, and a thumbnail."""
+    kept: Array
+    """Which of the given rows those are."""
+    glances: Array
+    """Each photo as a few pixels."""
+    skipped: list[UserError]
+
+
+def _looked_at(source: photos.Source) -> tuple[str, bytes, Array]:
+    picture = photos.decode(content := photos.read(source), 2 * photos.THUMBNAIL_SIDE)
+    glance = np.asarray(picture.resize((GLANCE_SIDE, GLANCE_SIDE), Resampling.BOX))
+    return digest(content), photos.thumbnail(picture), glance
+
+
+def list_photos(job: CatalogJob, table: Table, sources: list[photos.Source] | None = None) -> Listing:
+    assert job.image
+    sources = photos.sources(table, job.image, job.image_folders) if sources is None else sources
+    seen = photos.each(_looked_at, sources)
+    kept = np.array([isinstance(one, tuple) for one in seen], bool)
+    skipped = [
+        photos.broken_cell(table, job.image, row, one) for row, one in enumerate(seen) if not isinstance(one, tuple)
+    ]
+    whole = [(source, *one) for source, one in zip(sources, seen, strict=True) if isinstance(one, tuple)]
+    listed = table.take(kept).with_columns(
+        pl.Series(LOCATION, [row[0] if isinstance(row[0], str) else None for row in whole], pl.String),
+        pl.Series(CONTENT, [row[0] if isinstance(row[0], bytes) else None for row in whole], pl.Binary),
+        pl.Series(PHOTO, [row[1] for row in whole], pl.String),
+        pl.Series(THUMBNAIL, [row[2] for row in whole], pl.Binary),
+    )
+    return Listing(listed, kept, np.array([row[3] for row in whole]), skipped)
+
+
+def report_skipped(skipped: list[UserError], rows: int, source: str, tolerated: int = 0) -> None:
+    """List the broken photos, or stop if there are too many."""
+    if len(skipped) > max(tolerated, MOST_BROKEN * rows) or 0 < rows == len(skipped):
+        cause = f"{len(skipped):,} of {rows:,} photos are missing or broken, which is more than {MOST_BROKEN:.0%}."
+        first = f"The first is at {skipped[0].place}. {skipped[0].cause}"
+        raise UserError(source, f"{cause} {first}", "Replace them, or correct the paths.")
+    for error in skipped[:LISTED]:
+        tell(f"Skipped {error.place}: {error.cause}")
+    if len(skipped) > LISTED:
+        rows_left = ", ".join(error.place.rpartition(", column")[0].rpartition(" ")[2] for error in skipped[LISTED:])
+        tell(f"Also skipped, in {source}: rows {rows_left}.")
+
+
+def listed_sources(table: Table) -> list[photos.Source]:
+    return [content or location for location, content in table.frame.select(LOCATION, CONTENT).iter_rows()]
+
+
+def _written(cell: object) -> str:
+    return " ".join(map(_written, cell)) if isinstance(cell, list) else " ".join((cells.label(cell) or "").split())
+
+
+def texts(table: Table, names: list[str]) -> list[str]:
+    """Each row's cells in those of the columns that the table has, as one text."""
+    columns = [list(map(_written, table[name].to_list())) for name in names if table.find(name)]
+    return [" ".join(filter(None, row)) for row in zip(*columns, strict=True)] if columns else [""] * len(table)
+
+
+def descriptions(job: CatalogJob, table: Table, columns: int | None = None) -> list[str]:
+    """From the first of the text `columns`; or, for a row without text, its attributes."""
+    written = zip(texts(table, job.text[:columns]), texts(table, job.attributes), strict=True)
+    return [text or stated for text, stated in written]
+
+
+def attribute_columns(job: CatalogJob, table: Table) -> dict[str, list[str | None]]:
+    return {name: labels(table[name]) for name in job.attributes if table.find(name)}
+
+
+def ids(job: CatalogJob, table: Table) -> pl.Series:
+    """Without an `id`, an item is known by its photo's path or, failing that, its position."""
+    assert job.image
+    if job.id:
+        if None in (keys := mapped(table[job.id], cells.label)):
+            raise table.cell_error(job.id, keys.index(None), "The id is empty.", "Fill it in, or remove the row.")
+        return table[job.id]
+    return table[job.image] if table[job.image].dtype == pl.String else pl.Series(table.row_numbers - 1)

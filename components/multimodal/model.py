@@ -1,0 +1,254 @@
+"""A trained catalog model."""
+
+import base64
+import binascii
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+import polars as pl
+
+from modelyard.components.multimodal import listing, photos, scoring
+from modelyard.components.multimodal.captions import Captioner
+from modelyard.components.multimodal.clicks import CLICKS, ClickModel
+from modelyard.components.multimodal.embedding import Embedder
+from modelyard.components.multimodal.index import ITEMS, Index, attribute_column
+from modelyard.components.multimodal.job import CatalogJob
+from modelyard.components.multimodal.listing import PHOTO, THUMBNAIL
+from modelyard.components.multimodal.reading import OWN_WORDS, Reader
+from modelyard.components.multimodal.search import Example, Query, Searcher, Where
+from modelyard.components.multimodal.spaces import JOINT, LOOKS, Projection, load_space
+from modelyard.components.multimodal.splitting import LEARNED, Learned
+from modelyard.errors import UserError, quoted
+from modelyard.extras import require
+from modelyard.model import Answers, Frame, Loss, Model
+from modelyard.model_format import Files
+from modelyard.tables.columns import labels
+from modelyard.tables.table import Array, Table, is_pandas
+
+QUERY_COLUMNS = ("text", "image", "item", "add", "remove")
+MOST_RESULTS, MOST_CHANGES = 10_000, 10
+CHUNK_PHOTOS = 4096
+TOLERATED_IN_PREDICTION = 2
+
+
+class Seen(NamedTuple):
+    """What the model makes of some photos."""
+
+    raw: Array
+    looks: Array
+    chances: Array
+
+
+class CatalogModel(Model):
+    job: CatalogJob
+    must_beat_naive = False
+
+    def __init__(self, job: CatalogJob, files: Files) -> None:
+        require("catalog")
+        super().__init__(job, files)
+        self.embedder, self.looks = Embedder(job), Projection(files[LOOKS])
+        self.space, self.reader = load_space(files, self.embedder), Reader(files, json.loads(files[OWN_WORDS]))
+        self.clicks = ClickModel.model_validate_json(files[CLICKS]) if CLICKS in files else None
+        self.naive_name = "the untrained encoder" if JOINT in files else "a random order"
+
+    @cached_property
+    def captioner(self) -> Captioner:
+        return Captioner(self.files, self.reader.attributes)
+
+    @cached_property
+    def index(self) -> Index:
+        assert ITEMS in self.files, "Only a model that is still being evaluated has no index."
+        return Index.from_files(self.files)
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.job.image or ""]
+
+    def see(self, listed: Table, keep: bool = False) -> Seen:
+        """`listed` is as `listing.list_photos` gives it."""
+        sources = listing.listed_sources(listed) if listing.CONTENT in listed.frame.columns else []
+        raw = self.embedder.photos(listed[PHOTO].to_list(), sources, keep).reshape(-1, len(self.looks.mean))
+        looks = self.looks(raw)
+        return Seen(raw, looks, self.reader.chances(raw, looks))
+
+    def listed(self, table: Table, column: str) -> listing.Listing:
+        if PHOTO in table.frame.columns and not self.is_served:  # A step has listed it already.
+            return listing.Listing(table, np.ones(len(table), bool), np.empty(0), [])
+        sources = _decoded(table, column) if self.is_served else photos.sources(table, column)
+        listed = listing.list_photos(self.job.replacing(image=column), table, sources)
+        if self.is_served and listed.skipped:
+            raise listed.skipped[0]
+        return listed
+
+    def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
+        if explain:
+            raise UserError("explain", "A catalog model gives no reasons.", "Leave it out.")
+        skipped, rows = list[UserError](), 0
+        for table in batches:
+            listed = self.listed(table, self.columns[0])
+            seen, skipped, rows = self.see(listed.table), skipped + listed.skipped, rows + len(table)
+            answers = {"caption": np.full(len(table), None, object)}
+            answers["caption"][listed.kept] = self.captioner(seen.looks, seen.chances)
+            if self.clicks:
+                answers["click_rate"] = np.full(len(table), np.nan)
+                answers["click_rate"][listed.kept] = self.clicks(seen.looks)
+            yield table, answers
+        listing.report_skipped(skipped, rows, table.source, TOLERATED_IN_PREDICTION)
+
+    def index_of(self, listed: Table, keep: bool = False) -> Index:
+        """An item's own attributes, where it states them, replace the predicted ones."""
+        attributes, parts = self.reader.attributes, []
+        for rows in np.array_split(np.arange(len(listed)), 1 + len(listed) // CHUNK_PHOTOS):
+            table = listed.take(rows)
+            raw, looks, chances = self.see(table, keep)
+            stated = listing.attribute_columns(self.job, table)
+            for span, values in zip(attributes.spans, attributes.numbered(stated, len(table)).T, strict=True):
+                chances[values >= 0, span] = 0
+                chances[values >= 0, values[values >= 0]] = 1
+            predicted = dict(
+                zip(
+                    attributes.names, np.array(attributes.values)[attributes.likeliest(chances).T].tolist(), strict=True
+                )
+            )
+            items = pl.DataFrame(
+                [
+                    table[listing.ID].alias("id"),
+                    pl.Series("key", labels(table[listing.ID]), pl.String),
+                    table[PHOTO].alias("photo"),
+                    pl.Series("text", listing.texts(table, self.job.text), pl.String),
+                    pl.Series("caption", self.captioner(looks, chances), pl.String),
+                    pl.Series("click_rate", self.clicks(looks) if self.clicks else [None] * len(table), pl.Float64),
+                    table[THUMBNAIL].alias("thumbnail"),
+                    *(
+                        pl.Series(attribute_column(name), stated.get(name, [None] * len(table)), pl.String).fill_null(
+                            pl.Series(predicted.get(name, [None] * len(table)), dtype=pl.String)
+                        )
+                        for name in self.job.attributes
+                    ),
+                ]
+            )
+            parts.append((items, self.space.photos(raw, looks).astype(np.float16), chances.astype(np.float16)))
+        items_parts, vectors, all_chances = zip(*parts, strict=True)
+        return Index(
+            pl.concat(items_parts, rechunk=True),
+            np.vstack(vectors),
+            np.vstack(all_chances).T.astype(np.float32, order="C"),
+        )
+
+    def search(self, queries: Frame, k: int = 10, where: Where | None = None, details: bool = False) -> Frame:
+        """The `k` best products for each row of `queries`, which has any of text, image, item, add and remove.
+
+        `where` keeps products by their attributes, as in `{"colour": ["Red", "Pink"]}`. `details` adds each result's
+        caption, its own text, its attributes and its photo's digest.
+        """
+        found = self.results(Table.of(queries, "the queries"), k, where or {}, details)
+        return cast(Frame, found.to_pandas() if is_pandas(queries) else found)
+
+    def results(self, table: Table, k: int, where: Where, details: bool) -> pl.DataFrame:
+        if not isinstance(k, int | np.integer) or not 1 <= k <= MOST_RESULTS:
+            raise UserError("k", f"There cannot be {k!r} results a query.", f"Ask for 1 to {MOST_RESULTS:,}.")
+        index = self.index
+        searcher = Searcher(index, self.space, self.reader)
+        queries, excluded = self._queries(table, searcher), searcher.excluded_by(where, self.job.attributes)
+        texts = list(dict.fromkeys(text for query in queries for text in query.texts))
+        meanings = dict(zip(texts, self.space.meanings(texts), strict=True)) if texts else {}
+        best = [searcher.best(query, meanings, int(k), excluded) for query in queries]
+        rows, scores = (np.concatenate([[], *(found[n] for found in best)]) for n in range(2))
+        counts, shown = [len(found[0]) for found in best], index.items[rows.astype(np.int64)]
+        ranks = np.array([rank + 1 for count in counts for rank in range(count)], np.int64)
+        found = pl.DataFrame(
+            {"query": np.repeat(np.arange(len(best)), counts), "rank": ranks, "id": shown["id"], "score": scores}
+        )
+        return found.hstack(shown.drop("id", "key", "thumbnail")) if details else found
+
+    def _queries(self, table: Table, searcher: Searcher) -> list[Query]:
+        if not any(map(table.find, QUERY_COLUMNS)):
+            raise UserError(table.source, "No column says what to search for.", f"Give any of {quoted(QUERY_COLUMNS)}.")
+        text, item, add, remove = (listing.texts(table, [name]) for name in ("text", "item", "add", "remove"))
+        examples, queries = self._examples(table), []
+        for row in range(len(table)):
+            query = Query(example=examples.get(row), add=_phrases(add[row]), remove=_phrases(remove[row]))
+            if item[row]:
+                if item[row] not in searcher.index.rows_by_key:
+                    raise table.cell_error("item", row, f"The index has no item {item[row][:60]!r}.", "Check the id.")
+                query.left_out = searcher.index.rows_by_key[item[row]]
+                query.example = query.example or searcher.example_at(query.left_out)
+            if query.example:
+                query.add += _phrases(text[row])
+            elif text[row] or query.add:
+                query.text, query.add = " ".join(filter(None, [text[row], *query.add])), []
+            else:
+                raise table.cell_error("text", row, "The query is empty.", "Give a text, an image or an item.")
+            queries.append(query)
+        return queries
+
+    def _examples(self, table: Table) -> dict[int, Example]:
+        if not table.find("image"):
+            return {}
+        rows = np.flatnonzero([bool(cell) for cell in table["image"].to_list()])
+        listed = self.listed(table.take(rows), "image")
+        if listed.skipped:
+            raise listed.skipped[0]
+        raw, looks, chances = self.see(listed.table)
+        return (
+            dict(zip(rows.tolist(), map(Example, self.space.photos(raw, looks), chances), strict=True))
+            if len(rows)
+            else {}
+        )
+
+    def most_clicked(self, k: int = 10) -> pl.DataFrame:
+        """The indexed photos that are most likely to be clicked, a product once. It is empty if there is no signal."""
+        if self.clicks is None:
+            raise UserError("the model", "It has no click rate.", "Train it with `clicks` and `impressions`.")
+        ranked = self.index.items.sort("click_rate", descending=True, maintain_order=True)
+        best = ranked.unique("key", keep="first", maintain_order=True).head(k if self.clicks.has_signal else 0)
+        return best.select("id", "click_rate", "caption")
+
+    def loss(self, table: Table, of: Self | None = None) -> Loss:
+        return scoring.miss_rate(scoring.ranks(of or self, self.job, table))
+
+    def naive_loss(self, table: Table) -> Loss:
+        return scoring.miss_rate(scoring.untrained_ranks(self, table))
+
+    def side_losses(self, table: Table, of: Self | None = None) -> dict[str, Loss]:
+        model = of or self
+        seen = model.see(table, keep=True)
+        losses = {"captions": scoring.caption_loss(self.job, table, model.captioner(seen.looks, seen.chances))}
+        if self.clicks and model.clicks:
+            losses["click rates"] = scoring.click_loss(self.job, table, model.clicks(seen.looks))
+        return losses
+
+    @property
+    def loss_name(self) -> str:
+        return "share of searches missed"
+
+    def has_learned(self, table: Table) -> Array:
+        listed = self.listed(table, self.columns[0])
+        learned = np.zeros(len(table), bool)
+        learned[listed.kept] = Learned(self.files[LEARNED]).covers(self.job, listed.table)
+        return learned
+
+
+def _phrases(text: str) -> list[str]:
+    return [phrase.strip() for phrase in re.split("[,、]", text) if phrase.strip()][:MOST_CHANGES]
+
+
+def _decoded(table: Table, column: str) -> list[photos.Source]:
+    """A request's images are base64. No cell of one is ever taken for a path or an address."""
+
+    def decoded(row: int, cell: Any) -> bytes:
+        written: Any = cell.get("b64") if isinstance(cell, dict) else cell
+        try:
+            return written if isinstance(written, bytes) else base64.b64decode("".join(written.split()), validate=True)
+        except (binascii.Error, AttributeError, ValueError):
+            fix = "Send the file's bytes in base64; a server reads no path and fetches no address."
+            raise table.cell_error(column, row, "This is not an image in base64.", fix) from None
+
+    return [decoded(row, cell) for row, cell in enumerate(table[column].to_list())]
+
+
+MODEL = CatalogModel

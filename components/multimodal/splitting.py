@@ -1,0 +1,88 @@
+"""Hold products out whole: with all their photos, and with every other product that shows the same picture."""
+
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from modelyard.components.features.inference import column_type
+from modelyard.components.features.keys import cell_hashes, mixed
+from modelyard.components.features.splits import drawn
+from modelyard.components.multimodal.job import CatalogJob
+from modelyard.components.multimodal.listing import PHOTO, Listing
+from modelyard.model_format import packed, unpacked
+from modelyard.tables.columns import PARSERS, numbers
+from modelyard.tables.handover import UNIT
+from modelyard.tables.table import Array, Table
+
+LEARNED = "learned.npz"
+COARSE_DIFFERENCE, FINE_DIFFERENCE, NEIGHBOURS = 3, 10, 4
+"""Of 255, in any colour of any cell. Resizing and recompressing stay within them."""
+
+
+def row_keys(job: CatalogJob, table: Table) -> Array:
+    """(rows, keys): hashes of the group and the id, which are 0 if empty, and of the photo."""
+    names = [name for name in (job.group, job.id) if name and table.find(name)]
+    hashes = [cell_hashes(table, name, "id") for name in [*names, PHOTO]]
+    if job.group in names:  # Group 7 is not item 7.
+        hashes[0] = np.where(hashes[0] == 0, hashes[0], mixed(hashes[0]))
+    return np.column_stack(hashes)
+
+
+def _same_pictures(glances: Array) -> Array:
+    """Pairs of rows. A coarse look finds neighbours quickly, and a finer one confirms them."""
+    from scipy.spatial import KDTree
+
+    count = len(glances)
+    coarse = glances.reshape(count, 4, 4, 4, 4, 3).mean(axis=(2, 4)).reshape(count, -1)
+    found = KDTree(coarse).query(coarse, NEIGHBOURS, p=np.inf, distance_upper_bound=COARSE_DIFFERENCE)[1]
+    pairs = np.column_stack([np.repeat(np.arange(count), NEIGHBOURS), found.ravel()])[found.ravel() < count]
+    differences = np.abs(glances[pairs[:, 0]].astype(np.int16) - glances[pairs[:, 1]])
+    return np.asarray(pairs[differences.max(axis=(1, 2, 3)) <= FINE_DIFFERENCE])
+
+
+def with_units(job: CatalogJob, listings: list[Listing]) -> list[Table]:
+    from scipy.sparse import coo_array, csgraph
+
+    keys = np.vstack([row_keys(job, listing.table) for listing in listings])
+    rows = np.arange(len(keys))
+    links = [_same_pictures(np.concatenate([listing.glances for listing in listings]))]
+    for column in keys.T:
+        _, firsts, inverse = np.unique(column, return_index=True, return_inverse=True)
+        links.append(np.column_stack([rows, firsts[inverse]])[column != 0])
+    pairs = np.vstack(links)
+    graph = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(keys), len(keys)))
+    clusters = csgraph.connected_components(graph, directed=False)[1]
+    own = pl.DataFrame({"key": keys[rows, (keys != 0).argmax(axis=1)], "cluster": clusters})
+    units = mixed(own.select(pl.col("key").min().over("cluster")).to_series().to_numpy())
+    ends = np.cumsum([len(listing.table) for listing in listings])[:-1]
+    pieces = zip(listings, np.split(units, ends), strict=True)
+    return [listing.table.with_columns(pl.Series(UNIT, unit)) for listing, unit in pieces]
+
+
+def held_out_rows(job: CatalogJob, table: Table) -> Array:
+    """A fixed share of all possible products or, with `time`, those that appeared last."""
+    assert isinstance(job.holdout, float)
+    if not job.time:
+        return drawn(table[UNIT].to_numpy(), job.holdout)
+    read_as = column_type(table, job.time)
+    moments = pl.Series("time", numbers(table, job.time, read_as if read_as in PARSERS else "number"), nan_to_null=True)
+    appeared = pl.DataFrame([moments, table[UNIT]]).select(pl.col("time").min().over(UNIT).fill_null(-np.inf))["time"]
+    return (appeared > appeared.quantile(1 - job.holdout, "lower")).to_numpy()
+
+
+class Learned:
+    """The hashed groups, ids and photos that a model learned from."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+
+    @classmethod
+    def of(cls, job: CatalogJob, table: Table) -> Self:
+        return cls(packed({"keys": np.setdiff1d(row_keys(job, table), np.zeros(1, np.uint64))}))
+
+    def covers(self, job: CatalogJob, table: Table) -> Array:
+        known = np.isin(row_keys(job, table), unpacked(self.content)["keys"]).any(axis=1)
+        if UNIT not in table.frame.columns:
+            return np.asarray(known)
+        return np.isin(units := table[UNIT].to_numpy(), units[known])
