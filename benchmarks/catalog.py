@@ -119,9 +119,10 @@ def search_time(folder: Path, model: CatalogModel, count: int) -> dict[str, floa
             items, vectors.astype("e"), share * small.chances[:, one] + (1 - share) * small.chances[:, other]
         ).files(),
     )
-    texts = pl.read_parquet(folder / "queries.parquet").select("text").drop_nulls().sample(50, seed=0)
+    queries = pl.read_parquet(folder / "queries.parquet").drop_nulls("text").group_by("group", maintain_order=True)
+    texts = {group: asked.select("text").head(30) for (group,), asked in queries}
     figures = {}
-    for name, asked in {"item": pl.DataFrame({"item": random.integers(count, size=50)}), "text": texts}.items():
+    for name, asked in {"item": pl.DataFrame({"item": random.integers(count, size=50)}), **texts}.items():
         found = large.search(asked)
         figures[f"{name}_ms"] = 1e3 * np.median(
             [timed(lambda row=row: large.search(row))[1] for row in asked.iter_slices(1)]

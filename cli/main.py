@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 import modelyard
-from modelyard.cli import catalog_commands  # noqa: F401 (Importing it adds its commands.)
+from modelyard.cli import catalog_commands, registry_commands  # noqa: F401 (Importing them adds their commands.)
 from modelyard.cli.app import NOT_PROMOTED, WRONG_INPUT, AsJson, InLanguage, ModelName, app, finish
 from modelyard.errors import StepError, UserError
 from modelyard.process import expect_short_life
@@ -65,7 +65,9 @@ def run(
 ) -> None:
     """Run a job's pipeline: train, evaluate, register and gate."""
     from modelyard.cli.running import run_and_show
+    from modelyard.registry.store import refuse_fresh_runner
 
+    refuse_fresh_runner()
     if not run_and_show(job, {}, as_json).promoted and require_promotion:
         raise typer.Exit(NOT_PROMOTED)
 

@@ -35,7 +35,7 @@ def run_and_show(job: Path, overrides: dict[str, Any], as_json: bool) -> RunResu
     terminal = Terminal()
     with terminal.status:
         result = run_locally(job, overrides, terminal)
-    role, colour = ("champion", "green") if result.promoted else ("challenger, not promoted", "yellow")
+    role, colour = ("champion", "green") if result.promoted else ("challenger", "yellow")
     headline = (f"\n{result.name} version {result.version} is {role}. ", f"bold {colour}")
     terminal.console.print(Text.assemble(headline, result.reason))
     terminal.console.print(f"Report: {result.report}")

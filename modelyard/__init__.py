@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from modelyard.errors import UserError
     from modelyard.pipelines.in_process import fit
     from modelyard.pipelines.local import run
+    from modelyard.registry.champions import history, models, promote, rollback
     from modelyard.registry.names import load
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "fit", "load", "report", "run"]
+__all__ = ["UserError", "fit", "history", "load", "models", "promote", "report", "rollback", "run"]
 
 # Without these, MLflow sends telemetry and fetches a model catalogue.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -21,6 +22,7 @@ os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 _HOMES = {
     "UserError": "errors",
     "fit": "pipelines.in_process",
+    **dict.fromkeys(["history", "models", "promote", "rollback"], "registry.champions"),
     "load": "registry.names",
     "report": "components.thresholds.table_report",
     "run": "pipelines.local",

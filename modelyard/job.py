@@ -1,11 +1,12 @@
 """The settings that every kind of job shares."""
 
 from enum import IntEnum
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, field_validator
+from pydantic import Field, PrivateAttr, field_validator
 
 from modelyard.errors import UserError, suggestion
+from modelyard.settings import GateSettings, OneOrMore, Settings
 from modelyard.tables.reading import read_table
 from modelyard.tables.table import Table
 from modelyard.words import Language
@@ -14,15 +15,6 @@ if TYPE_CHECKING:
     from modelyard.model import Model
 
 NAME_PATTERN = r"^\w[\w.-]{0,99}$"
-
-T = TypeVar("T")
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
 
 
 class Stage(IntEnum):
@@ -33,11 +25,10 @@ class Stage(IntEnum):
     TRAINING = 2
     REPORT = 3
     INDEX = 4
+    GATE = 5
 
 
-class Job(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
-
+class Job(Settings):
     INPUTS: ClassVar[tuple[str, ...]] = ("data", "holdout")
     """The keys that may name a table."""
     MODEL_INPUTS: ClassVar[tuple[str, ...]] = ()
@@ -50,6 +41,7 @@ class Job(BaseModel):
         "time_budget": Stage.TRAINING,
         "name": Stage.REPORT,
         "language": Stage.REPORT,
+        "gate": Stage.GATE,
     }
 
     name: str = Field("model", pattern=NAME_PATTERN)
@@ -63,6 +55,7 @@ class Job(BaseModel):
     time_budget: float | None = Field(None, gt=0)
     seed: int = Field(0, ge=0, lt=2**31)
     language: Language = "en"
+    gate: GateSettings = GateSettings()
 
     _tables: dict[str, Table] = PrivateAttr(default_factory=dict)
     _models: dict[str, "Model"] = PrivateAttr(default_factory=dict)
@@ -101,7 +94,8 @@ class Job(BaseModel):
             if value:
                 is_list = isinstance(value, list)
                 named[key] = [self.header(table, key, n) for n in value] if is_list else self.header(table, key, value)
-        return self.replacing(**named)
+        segments = [self.header(table, "gate", name) for name in self.gate.segments]
+        return self.replacing(**named, gate=self.gate.model_copy(update={"segments": segments}))
 
     def header(self, table: Table, key: str, name: str) -> str:
         if found := table.find(name):

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 from pydantic import ValidationError
@@ -17,7 +17,7 @@ from modelyard.model_format import MANIFEST
 from modelyard.tables.reading import TABLE_SUFFIXES
 from modelyard.tables.table import Table, is_frame
 
-MAX_BYTES = 1_000_000
+MAX_BYTES, DEEPEST, MOST_NESTED_VALUES = 1_000_000, 3, 50
 LEFT_OPEN = ("", "~", "null")
 
 
@@ -81,17 +81,15 @@ def _read(path: str) -> tuple[dict[str, Any], dict[str, str]]:
     return settings, places
 
 
-def _value(node: yaml.Node, place: str) -> Any:
-    def word(inner: yaml.Node) -> str:
-        if not isinstance(inner, yaml.ScalarNode):
-            raise UserError(place, "This is nested too deeply.", "Give a value, a list or `name: value` pairs.")
-        return str(inner.value)
-
+def _value(node: yaml.Node, place: str, depth: int = 0) -> Any:
+    if isinstance(node, yaml.ScalarNode):
+        return None if not depth and node.value in LEFT_OPEN else node.value
+    # Lists hold only words, and sections only a few keys, so YAML's anchors cannot multiply a small file.
+    if depth == DEEPEST or (depth > 0 and len(node.value) > MOST_NESTED_VALUES):
+        raise UserError(place, "This is nested too deeply.", "Give a value, a list or `name: value` pairs.")
     if isinstance(node, yaml.SequenceNode):
-        return [word(item) for item in node.value]
-    if isinstance(node, yaml.MappingNode):
-        return {word(key): word(item) for key, item in node.value}
-    return None if node.value in LEFT_OPEN else node.value
+        return [_value(item, place, DEEPEST) for item in node.value]
+    return {_value(key, place, DEEPEST): _value(item, place, depth + 1) for key, item in node.value}
 
 
 def _validate(settings: dict[str, Any], places: dict[str, str], source: str) -> Job:
@@ -105,6 +103,9 @@ def _validate(settings: dict[str, Any], places: dict[str, str], source: str) -> 
         problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     key = str(problem["loc"][0]) if problem["loc"] else ""
     place, said = places.get(key, source), problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden" and len(problem["loc"]) > 1:
+        inner, section = str(problem["loc"][-1]), _section_at(job_class, problem["loc"][:-1])
+        raise UserError(place, f"`{key}` has no key {inner!r}.", suggestion(inner, section.model_fields))
     if problem["type"] == "extra_forbidden":
         cause = f"Jobs of kind {settings['kind']} have no key {key!r}."
         raise UserError(place, cause, suggestion(key, job_class.model_fields))
@@ -114,6 +115,16 @@ def _validate(settings: dict[str, Any], places: dict[str, str], source: str) -> 
         said = "Use up to 100 letters, digits, '-', '_' and '.', with no spaces"
     cause = f"`{key}` cannot be {problem['input']!r}." if key else "Two settings conflict."
     raise UserError(place, cause, f"{said}.")
+
+
+def _section_at(section: Any, keys: tuple[int | str, ...]) -> Any:
+    """The class of the settings nested under these keys, through optional sections and mappings of sections."""
+    for key in keys:
+        if field := section.model_fields.get(key):
+            section = next(
+                kind for kind in (field.annotation, *get_args(field.annotation)) if hasattr(kind, "model_fields")
+            )
+    return section
 
 
 def _locate(job: Job, key: str, folder: str, place: str) -> str:

@@ -13,8 +13,9 @@ from modelyard.job_file import job_from_settings
 from modelyard.kinds import kind_named
 from modelyard.model_format import Files, read_model, write_model
 from modelyard.storage import digest
+from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Array, Table, find_header, is_pandas
-from modelyard.words import tell
+from modelyard.words import Words, tell
 
 Frame = TypeVar("Frame")
 Answers = dict[str, Array]
@@ -60,9 +61,17 @@ class Model(ABC):
     def naive_loss(self, table: Table) -> Loss:
         """The same loss for the guess that a first model must beat."""
 
-    def side_losses(self, table: Table, of: Any = None) -> dict[str, Loss]:
-        """Other measures, by name, on which a new version must not be clearly worse."""
-        return {}
+    def versus(self, champion: Any, table: Table) -> dict[str, tuple[Loss, Loss]]:
+        """This model's and the champion's losses, by name. The first decides; the rest must not be clearly worse."""
+        return {self.loss_name: (self.loss(table), self.loss(table, of=champion))}
+
+    def objection(self, table: Table) -> Words | None:
+        """Why these held-out rows bar it from being champion, however it compares."""
+        return None
+
+    def clumps(self, table: Table) -> Array:
+        """Held-out rows whose errors come together, and which are therefore resampled as one."""
+        return table[UNIT].to_numpy()
 
     @property
     @abstractmethod
@@ -102,7 +111,7 @@ class Model(ABC):
             yield self._polars(table, answers)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        write_model(Path(folder), self.job.model_dump(mode="json"), self.files)
+        write_model(Path(folder), self.job.model_dump(mode="json", exclude={"gate"}), self.files)
 
     def _polars(self, table: Table, answers: Answers) -> pl.DataFrame:
         ids = [table[self.job.id]] if self.job.id and table.find(self.job.id) else []
@@ -122,7 +131,7 @@ class Model(ABC):
         return pd.DataFrame(ids | answers, index=frame.index, copy=False)
 
 
-def load_folder(folder: Path) -> Model:
-    settings, files = read_model(folder)
+def load_folder(folder: str | Path) -> Model:
+    settings, files = read_model(str(folder))
     job = job_from_settings(settings, str(folder))
     return kind_named(job.kind).model_class(job, files)

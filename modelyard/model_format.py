@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import modelyard
+from modelyard import locations
 from modelyard.errors import UserError
 from modelyard.storage import digest, written_whole
 
@@ -41,31 +42,31 @@ def write_model(folder: Path, job: dict[str, Any], files: Files) -> None:
 def _holds_only_a_model(folder: Path) -> bool:
     if not folder.is_dir():
         return False
-    own = {MANIFEST, *read_manifest(folder / MANIFEST)["files"]} if is_model_folder(folder) else set()
+    own = {MANIFEST, *read_manifest(str(folder / MANIFEST))["files"]} if is_model_folder(folder) else set()
     return all(entry.name in own for entry in folder.iterdir())
 
 
-def read_manifest(path: Path) -> dict[str, Any]:
+def read_manifest(path: str) -> dict[str, Any]:
     try:
-        manifest = dict(json.loads(path.read_bytes()))
+        manifest = dict(json.loads(locations.read_bytes(path)))
         written_format, writer = int(manifest["format"]), manifest["modelyard"]
     except (OSError, ValueError, KeyError, TypeError):
-        raise UserError(str(path), "This is not a saved model's manifest.", "Give a model's own folder.") from None
+        raise UserError(path, "This is not a saved model's manifest.", "Give a model's own folder.") from None
     if written_format > FORMAT:
         cause = f"modelyard {writer} saved this model in format {written_format}; this release reads up to {FORMAT}."
-        raise UserError(str(path.parent), cause, "Upgrade modelyard.")
+        raise UserError(locations.folder_of(path), cause, "Upgrade modelyard.")
     return manifest
 
 
-def read_model(folder: Path) -> tuple[dict[str, Any], Files]:
+def read_model(folder: str) -> tuple[dict[str, Any], Files]:
     """The model's job and its files, each checked against the manifest."""
-    manifest = read_manifest(folder / MANIFEST)
+    manifest = read_manifest(f"{folder}/{MANIFEST}")
     files = {}
     for name, expected in manifest["files"].items():
-        path = folder / Path(name).name
-        files[name] = path.read_bytes() if path.is_file() else b""
+        path = f"{folder}/{Path(name).name}"
+        files[name] = locations.read_bytes(path) if locations.exists(path) else b""
         if digest(files[name]) != expected:
-            raise UserError(str(path), "This part of the model is missing or damaged.", "Copy or train it again.")
+            raise UserError(path, "This part of the model is missing or damaged.", "Copy or train it again.")
     return manifest["job"], files
 
 

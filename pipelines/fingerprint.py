@@ -48,13 +48,16 @@ def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
     job = kind_named(given.kind).trainer.settle(
         given, champion if champion and champion.job.kind == given.kind else None
     )
+    if isinstance(job.holdout, str):
+        job.table("holdout").require(job.gate.segments)
     digests, settings = input_digests(job), {stage: job.for_stage(stage).model_dump_json() for stage in Stage}
     trained_from = {
         key: value
         for key, value in digests.items()
         if key.split(".")[0] in job.for_stage(Stage.SPLIT).inputs() or key == "code"
     }
-    training = digest(json.dumps(trained_from) + settings[Stage.TRAINING])
+    # Without the code, so that a model that was taken down is still known after an upgrade.
+    training = digest(json.dumps(trained_from | {"code": ""}) + settings[Stage.TRAINING])
     digests |= {"training": training, "fingerprint": digest(json.dumps(digests) + training)}
     run = {"job": job.model_dump_json(), "digests": digests, "started": started}
     return Fingerprint(

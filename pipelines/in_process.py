@@ -31,11 +31,15 @@ def train_on_all_rows(job: Job) -> Model:
     with tempfile.TemporaryDirectory(prefix="modelyard-") as scratch:
         kind, rows = kind_named(job.kind), Path(scratch) / "rows"
         kind.trainer.split(job, rows, hold_out=False)
-        model = train_on(job, rows, Path(scratch))
-        if not kind.indexes:
-            return model
-        kind.indexer.list_items(job, items := Path(scratch) / "items")
-        return kind.indexer.build_index(model, items, _embedded(kind, items, Path(scratch) / "indexed"))
+        return with_index(job, train_on(job, rows, Path(scratch)), Path(scratch))
+
+
+def with_index(job: Job, model: Model, scratch: Path) -> Model:
+    kind, items = kind_named(job.kind), scratch / "items"
+    if not kind.indexes:
+        return model
+    kind.indexer.list_items(job, items)
+    return kind.indexer.build_index(model, items, _embedded(kind, items, scratch / "indexed"))
 
 
 def _embedded(kind: Kind, listed: Path, folder: Path) -> list[Path]:

@@ -16,6 +16,7 @@ from typing import IO, Any
 from modelyard.errors import StepError, UserError
 from modelyard.pipelines.progress import Display, Progress, Step
 from modelyard.pipelines.status import EVENTS
+from modelyard.registry.store import refuse_fresh_runner
 from modelyard.storage import home, written_whole
 
 POLL_SECONDS = 0.03
@@ -27,9 +28,13 @@ class RunResult:
     version: int
     promoted: bool
     """Whether this version is champion now that the run has ended."""
+    verdict: str
+    """One of "promoted", "refused", "cannot tell" or "awaiting approval"."""
     reason: str
     metrics: dict[str, float]
     report: str
+    summary: str
+    """The path of the verdict and the metrics as Markdown, for a pull request."""
     steps: list[Step]
     run_id: str
     scores: str | None
@@ -38,6 +43,7 @@ class RunResult:
 
 def run(job: str | os.PathLike[str] | None = None, /, **settings: Any) -> RunResult:
     """Train, evaluate, register and gate through the KFP pipeline. Keywords override the job file."""
+    refuse_fresh_runner()
     return run_locally(job, settings)
 
 
@@ -122,10 +128,18 @@ def _result(progress: Progress, language: str) -> RunResult:
     registered, scores = progress.first["registered"], None
     folder = home() / "outputs" / registered["result"]["name"]
     report = folder / f"report-v{registered['result']['version']}-{language}.html"
-    with written_whole(report) as draft:
-        draft.write_text(registered["report"], encoding="utf-8")
+    paths = {"report": report, "summary": folder / f"summary-v{registered['result']['version']}.md"}
+    for key, path in paths.items():
+        with written_whole(path) as draft:
+            draft.write_text(registered[key], encoding="utf-8")
     if scored := progress.first.get("scored"):
         scores = folder / Path(scored["path"]).name
         with written_whole(scores) as draft:
             shutil.move(scored["path"], draft)
-    return RunResult(**registered["result"], report=str(report), steps=progress.steps, scores=scores and str(scores))
+    return RunResult(
+        **registered["result"],
+        report=str(report),
+        summary=str(paths["summary"]),
+        steps=progress.steps,
+        scores=scores and str(scores),
+    )

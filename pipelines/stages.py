@@ -140,9 +140,10 @@ def register(run: str, parts: list[str], model: Path, refitted: Path, rows: Path
         record = json.loads(run)
         job, found = job_from_json(record["job"]), Evaluation(*json.loads(evaluation.read_text()))
         shipped = refitted if is_model_folder(refitted) else model
-        outcome = register_and_gate(Candidate(job, record["digests"], found, model, shipped, rows), record["started"])
-        result = {"name": job.name, **outcome._asdict(), "metrics": found.metrics}
-        emit("registered", result=result, report=found.report)
+        done = register_and_gate(Candidate(job, record["digests"], found, model, shipped, rows), record["started"])
+        verdict = {"promoted": done.verdict.promoted, "verdict": done.verdict.outcome, "reason": done.verdict.reason}
+        result = {"name": job.name, "version": done.version, **verdict, "metrics": found.metrics, "run_id": done.run_id}
+        emit("registered", result=result, report=done.report, summary=done.summary)
         return json.dumps(result)
 
 

@@ -3,76 +3,100 @@
 import os
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from modelyard import locations
 from modelyard.errors import UserError, quoted, suggestion
+from modelyard.job import NAME_PATTERN
 from modelyard.model import Model, load_folder
-from modelyard.model_format import is_model_folder
+from modelyard.model_format import MANIFEST
 from modelyard.registry import store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities.model_registry import RegisteredModel
+    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 REFERENCE = re.compile(r"(?P<name>\w[\w.-]*)(?:@(?P<alias>[\w-]+)|/(?P<version>[0-9]+))?")
 MODEL_FOLDER = "artifacts/model"
 """Where a registered pyfunc keeps the saved model."""
 
 
+class Reference(NamedTuple):
+    name: str
+    alias: str
+    version: str | None
+
+
+def parsed(model: str) -> Reference:
+    if not (found := REFERENCE.fullmatch(model)):
+        raise UserError(model, "This is neither a saved model's folder nor a model's name.", "Check it.")
+    return Reference(found["name"], found["alias"] or store.CHAMPION, found["version"])
+
+
+def is_saved(model: str) -> bool:
+    return locations.exists(f"{model}/{MANIFEST}")
+
+
 def load(model: str | os.PathLike[str]) -> Model:
     """The champion of that name; or "name@challenger", "name/3", or the model saved in a folder."""
-    if is_model_folder(Path(model)):
-        return load_folder(Path(model))
-    reference = REFERENCE.fullmatch(os.fspath(model))
-    if reference is None:
-        raise UserError(os.fspath(model), "This is neither a saved model's folder nor a model's name.", "Check it.")
+    if is_saved(model := os.fspath(model)):
+        return load_folder(model)
+    reference = parsed(model)
+    with named_model(reference.name) as (client, registered):
+        return load_version(client, reference.name, version_of(client, registered, reference))
+
+
+@contextmanager
+def named_model(name: str) -> Iterator[tuple["MlflowClient", "RegisteredModel"]]:
     if not store.exists():
         fix = "Run a job first, or set MODELYARD_HOME or MLFLOW_TRACKING_URI to the registry that holds it."
-        raise UserError(reference[0], f"There is no such folder, and no registry in {store.place()}.", fix)
+        raise UserError(name, f"There is no such folder, and no registry in {store.place()}.", fix)
     with store.connected() as client:
-        return load_version(client, reference["name"], _version(client, reference))
+        registered = store.registered_model(client, name) if re.fullmatch(NAME_PATTERN, name) else None
+        if registered is None:
+            names = [found.name for found in client.search_registered_models()]
+            fix = suggestion(name, names) if names else "Run a job first."
+            raise UserError(name, f"The registry in {store.place()} has no model called {name!r}.", fix)
+        yield client, registered
 
 
-def _version(client: "MlflowClient", reference: re.Match[str]) -> str:
-    name, alias = reference["name"], reference["alias"] or store.CHAMPION
-    registered = registered_model(client, name)
-    if registered is None:
-        names = [found.name for found in client.search_registered_models()]
-        fix = suggestion(name, names) if names else "Run a job first."
-        raise UserError(reference[0], f"The registry in {store.place()} has no model called {name!r}.", fix)
-    if not reference["version"] and alias in registered.aliases:
-        return str(registered.aliases[alias])
-    versions = sorted(int(found.version) for found in client.search_model_versions(f"name = '{name}'"))
-    if reference["version"] and int(reference["version"]) in versions:
-        return str(int(reference["version"]))
-    choices = [*(f"{name}@{found}" for found in registered.aliases), *(f"{name}/{n}" for n in reversed(versions))]
-    lacks = f"version {reference['version']}" if reference["version"] else alias
-    raise UserError(reference[0], f"{name!r} has no {lacks}.", f"Choose from {quoted(choices)}.")
+def version_of(client: "MlflowClient", registered: "RegisteredModel", reference: Reference) -> str:
+    if reference.version:
+        return str(numbered_version(client, reference.name, reference.version).version)
+    if reference.alias not in registered.aliases:
+        raise _lacks(client, reference.name, reference.alias)
+    return str(registered.aliases[reference.alias])
 
 
-def registered_model(client: "MlflowClient", name: str) -> "RegisteredModel | None":
-    from mlflow import MlflowException
-
-    try:
-        return client.get_registered_model(name)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return None
+def numbered_version(client: "MlflowClient", name: str, version: int | str) -> "ModelVersion":
+    number = re.fullmatch("v?([0-9]{1,9})", str(version))
+    if not (found := number and store.model_version(client, name, int(number[1]))):
+        raise _lacks(client, name, f"version {version}")
+    return found
 
 
-def aliases(client: "MlflowClient", name: str) -> dict[str, str]:
-    registered = registered_model(client, name)
-    return {alias: str(version) for alias, version in registered.aliases.items()} if registered else {}
+def _lacks(client: "MlflowClient", name: str, what: str) -> UserError:
+    versions = sorted((int(found.version) for found in client.search_model_versions(f"name = '{name}'")), reverse=True)
+    choices = [*(f"{name}@{alias}" for alias in store.aliases(client, name)), *(f"{name}/{n}" for n in versions)]
+    return UserError(name, f"{name!r} has no {what}.", f"Choose from {quoted(choices)}.")
 
 
 def load_version(client: "MlflowClient", name: str, version: str) -> Model:
+    from mlflow import MlflowException
     from mlflow.artifacts import download_artifacts
 
     source = client.get_model_version_download_uri(name, version)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = download_artifacts(f"{source}/{MODEL_FOLDER}", dst_path=scratch, tracking_uri=store.tracking_uri())
+        try:
+            folder = download_artifacts(f"{source}/{MODEL_FOLDER}", dst_path=scratch, tracking_uri=store.tracking_uri())
+        except (MlflowException, OSError) as error:
+            cause = f"Its files cannot be fetched ({str(error).splitlines()[0][:200]})."
+            raise UserError(
+                f"{name}/{version}", cause, "Restore the registry's artifacts, or use another version."
+            ) from None
         return load_folder(Path(folder))
 
 
@@ -80,5 +104,5 @@ def load_champion(name: str) -> Model | None:
     if not store.exists():
         return None
     with store.connected() as client:
-        version = aliases(client, name).get(store.CHAMPION)
+        version = store.aliases(client, name).get(store.CHAMPION)
         return load_version(client, name, version) if version else None

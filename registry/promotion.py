@@ -1,15 +1,21 @@
-"""Register a run's model, put it through the gate, and move the aliases."""
+"""Register a run's model, put it through the gate, and record the verdict."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from modelyard.errors import UserError
 from modelyard.job import Job
-from modelyard.model import Evaluation, load_folder
+from modelyard.model import Evaluation, Model, load_folder
 from modelyard.registry import store
-from modelyard.registry.gate import Verdict, judge
-from modelyard.registry.names import aliases, load_version
+from modelyard.registry.gate import Champion, broken_limit, check_limits, judge
+from modelyard.registry.ledger import Ledger
+from modelyard.registry.names import load_version
 from modelyard.registry.recording import find_version, record_run, register_version
+from modelyard.registry.store import AGAINST_TAG, CODE_TAG, FINGERPRINT_TAG, REASON_TAG, TRAINING_TAG, VERDICT_TAG
+from modelyard.registry.verdict import Verdict
 from modelyard.tables.handover import load_table
+from modelyard.words import Words
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -18,51 +24,116 @@ if TYPE_CHECKING:
 class Candidate(NamedTuple):
     job: Job
     digests: dict[str, str]
-    """Of each input, of the code, and under "fingerprint" of all that makes the model."""
+    """Of each input and the code; under "training" of the training data and settings; under "fingerprint" of all."""
     evaluation: Evaluation
     evaluated: Path
     """The model that never saw the held-out rows."""
     shipped: Path
-    """The same or, after a time split, its refit on all rows."""
+    """The same with its index or, after a time split, refitted on all rows."""
     rows: Path
 
 
-class Outcome(NamedTuple):
+class Registered(NamedTuple):
     version: int
-    promoted: bool
-    reason: str
+    verdict: Verdict
     run_id: str
+    report: str
+    summary: str
 
 
-def register_and_gate(candidate: Candidate, started: float) -> Outcome:
-    name, fingerprint = candidate.job.name, candidate.digests["fingerprint"]
-    with store.connected() as client, store.lock(f"model-{name}"):
-        run_id = record_run(client, candidate.job, candidate.digests, candidate.evaluation, started)
-        status = "FAILED"
+def register_and_gate(candidate: Candidate, started: float) -> Registered:
+    job, digests, metrics = candidate.job, candidate.digests, candidate.evaluation.metrics
+    check_limits(job, metrics)
+    model = load_folder(candidate.evaluated)
+    tags = {FINGERPRINT_TAG: digests["fingerprint"], TRAINING_TAG: digests["training"], CODE_TAG: digests["code"]}
+    with store.connected() as client:
+        run_id, status = record_run(client, job, digests, candidate.evaluation, started), "FAILED"
         try:
-            reused = find_version(client, name, fingerprint)
-            version = reused or register_version(client, run_id, candidate.job, candidate.shipped, fingerprint)
-            promoted, reason = _gate(client, candidate, version)
-            tags = {"version": version, "promoted": str(promoted).lower(), "mlflow.note.content": reason}
-            for key, value in tags.items():
+            ledger = Ledger(client, job.name)
+            ledger.journal.run()
+            with store.lock(f"model-{job.name}"):  # So that equal runs on one machine make one version.
+                reused = find_version(client, job.name, digests["fingerprint"])
+                version = reused or register_version(client, run_id, job, candidate.shipped, tags)
+            verdict = _decide(client, ledger, candidate, model, int(version))
+            report = verdict.in_report(candidate.evaluation.report, job)
+            summary = verdict.markdown(job.name, version, metrics)
+            client.log_text(run_id, report, "report.html")
+            client.log_text(run_id, summary, "summary.md")
+            outcome = {"version": version, "promoted": str(verdict.promoted).lower(), "verdict": verdict.outcome}
+            for key, value in (outcome | {"reason": verdict.reason, "mlflow.note.content": verdict.escaped}).items():
                 client.set_tag(run_id, key, value)
-            client.update_run(run_id, name=f"{name} v{version}{' (rerun)' if reused else ''}")
+            client.update_run(run_id, name=f"{job.name} v{version}{' (rerun)' if reused else ''}")
             status = "FINISHED"
         finally:
             client.set_terminated(run_id, status)
-    return Outcome(int(version), promoted, reason, run_id)
+    return Registered(int(version), verdict, run_id, report, summary)
 
 
-def _gate(client: "MlflowClient", candidate: Candidate, version: str) -> Verdict:
-    name = candidate.job.name
-    before = aliases(client, name)
-    champion_version = before.get(store.CHAMPION)
-    if champion_version == version:
-        return Verdict(True, "It is already the champion: the data, the training settings and the code are unchanged.")
-    champion = load_version(client, name, champion_version) if champion_version else None
-    verdict = judge(load_folder(candidate.evaluated), champion, champion_version, load_table(candidate.rows, "holdout"))
-    client.update_model_version(name, version, verdict.reason)
-    client.set_registered_model_alias(name, store.CHAMPION if verdict.promoted else store.CHALLENGER, version)
-    if verdict.promoted and before.get(store.CHALLENGER) == version:
-        client.delete_registered_model_alias(name, store.CHALLENGER)
-    return verdict
+def _decide(client: "MlflowClient", ledger: Ledger, candidate: Candidate, model: Model, version: int) -> Verdict:
+    """A run that loses the race to promote is judged again, against the winner."""
+    name = ledger.name
+    ledger.read()
+    while ledger.champion != version:
+        verdict = _verdict(client, ledger, candidate, model, version)
+        if verdict.promoted and candidate.job.gate.promote == "manual":
+            command = f"`modelyard promote {name} {version}`"
+            why = Words(f"{verdict.why.en}; {command} makes it champion", f"{verdict.why.ja}。{command} で昇格します")
+            verdict = replace(verdict, outcome="awaiting approval", why=why)
+        client.update_model_version(name, str(version), verdict.escaped)
+        tags = {REASON_TAG: verdict.reason, VERDICT_TAG: verdict.outcome, AGAINST_TAG: ledger.champion or "none"}
+        for key, value in tags.items():
+            client.set_model_version_tag(name, str(version), key, str(value))
+        if not verdict.promoted:
+            client.set_registered_model_alias(name, store.CHALLENGER, str(version))
+            return verdict
+        if ledger.move(version, "gate", verdict.reason):
+            return verdict
+    return Verdict(
+        "promoted",
+        Words(
+            "it is already the champion, since the data, the training settings and the code are unchanged",
+            "データ、学習の設定、コードに変更がなく、すでにチャンピオンです",
+        ),
+    )
+
+
+def _verdict(client: "MlflowClient", ledger: Ledger, candidate: Candidate, model: Model, version: int) -> Verdict:
+    job, champion = candidate.job, None
+
+    def has_tag(other: int | None, key: str, value: str) -> bool:
+        found = store.model_version(client, job.name, other) if other else None
+        return found is not None and found.tags.get(key) == value
+
+    training = candidate.digests["training"]
+    only_reindexed = (
+        version not in ledger.withdrawn
+        and has_tag(ledger.champion, TRAINING_TAG, training)
+        and has_tag(ledger.champion, CODE_TAG, candidate.digests["code"])
+    )
+    for withdrawn in [] if only_reindexed else sorted(ledger.withdrawn, key=lambda other: other != version):
+        # An upgrade changes the fingerprint, and a new index the version, but neither may bring the model back.
+        if withdrawn == version or has_tag(withdrawn, TRAINING_TAG, training):
+            command = f"`modelyard promote {job.name} {withdrawn}`"
+            why = Words(
+                f"this is the model of version {withdrawn}, which a person took down; only {command} brings it back",
+                f"バージョン {withdrawn} として取り下げられたモデルです。戻すには {command} を実行してください",
+            )
+            return Verdict("refused", why)
+    if refusal := broken_limit(job, candidate.evaluation.metrics):
+        return refusal
+    if only_reindexed:
+        why = Words(
+            f"it was trained just as the champion, version {ledger.champion}, was, and differs at most in its index",
+            f"学習した内容はチャンピオン（バージョン {ledger.champion}）と同一で、違いは索引だけです",
+        )
+        return Verdict("promoted", why)
+    if ledger.champion:
+        try:
+            champion = Champion(str(ledger.champion), load_version(client, job.name, str(ledger.champion)))
+        except UserError as error:
+            why = Words(
+                f"the champion, version {ledger.champion}, does not load ({error.cause.rstrip('.')}); roll it back",
+                f"チャンピオン（バージョン {ledger.champion}）を読み込めません。ロールバックしてください",
+            )
+            return Verdict("cannot tell", why)
+    return judge(job, model, champion, load_table(candidate.rows, "holdout"))

@@ -15,7 +15,6 @@ from modelyard.job import Job
 from modelyard.kinds import kind_named
 from modelyard.model import Evaluation
 from modelyard.registry import store
-from modelyard.registry.names import registered_model
 from modelyard.storage import code_files
 
 if TYPE_CHECKING:
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
 PREDICTION_LIBRARIES = ("numpy", "onnxruntime", "pandas", "polars", "pyarrow", "pydantic", "pyyaml", "scipy")
 TRAINING_LIBRARIES = ("kfp", "lightgbm", "mlflow", "onnx", "optuna", "scikit-learn", "torch")
-FINGERPRINT_TAG = "modelyard.fingerprint"
 LONGEST_PARAMETER = 6000
 
 
@@ -37,18 +35,10 @@ def library_versions(job: Job) -> dict[str, str]:
 def record_run(
     client: "MlflowClient", job: Job, digests: dict[str, str], evaluation: Evaluation, started: float
 ) -> str:
-    """Start a run that holds the settings, digests, versions, metrics and report, and give its id."""
+    """Start a run that holds the settings, digests, versions, and metrics, and give its id."""
     from mlflow.entities import Metric, Param
 
-    experiment = client.get_experiment_by_name(job.name)
-    if experiment and experiment.lifecycle_stage == "deleted":
-        client.restore_experiment(experiment.experiment_id)
-    # Without this tag the UI opens an experiment on its pages for language models.
-    kind = {"mlflow.experimentKind": "custom_model_development"}
-    experiment_id = (
-        experiment.experiment_id if experiment else client.create_experiment(job.name, store.artifact_root(), kind)
-    )
-    run_id: str = client.create_run(experiment_id, start_time=int(started * 1000)).info.run_id
+    run_id: str = client.create_run(store.experiment(client, job.name), start_time=int(started * 1000)).info.run_id
 
     settings = job.model_dump(mode="json")
     parameters = {key: _shown(value) for key, value in settings.items() if value not in (None, [], {})}
@@ -60,7 +50,6 @@ def record_run(
         metrics=[Metric(name, value, now, 0) for name, value in evaluation.metrics.items()],
         params=[Param(key, value[:LONGEST_PARAMETER]) for key, value in parameters.items()],
     )
-    client.log_text(run_id, evaluation.report, "report.html")
     client.log_dict(run_id, settings, "job.json")
     for name, rows in evaluation.tables.items():
         columns = dict.fromkeys(column for row in rows for column in row)
@@ -76,11 +65,11 @@ def _shown(value: object) -> str:
 
 def find_version(client: "MlflowClient", name: str, fingerprint: str) -> str | None:
     """The version that the same data, training settings and code have already made."""
-    found = client.search_model_versions(f"name = '{name}' and tags.`{FINGERPRINT_TAG}` = '{fingerprint}'")
+    found = client.search_model_versions(f"name = '{name}' and tags.`{store.FINGERPRINT_TAG}` = '{fingerprint}'")
     return str(found[0].version) if found else None
 
 
-def register_version(client: "MlflowClient", run_id: str, job: Job, folder: Path, fingerprint: str) -> str:
+def register_version(client: "MlflowClient", run_id: str, job: Job, folder: Path, tags: dict[str, str]) -> str:
     """Log the saved model as a pyfunc. This sets MLflow's global URI, so it belongs in a step's own process."""
     import mlflow
 
@@ -100,7 +89,5 @@ def register_version(client: "MlflowClient", run_id: str, job: Job, folder: Path
             artifacts={"model": str(model), "code": str(code)},
             pip_requirements=[f"{library}=={versions[library]}" for library in needed],
         )
-    if registered_model(client, name) is None:
-        client.create_registered_model(name)
-    tags = {FINGERPRINT_TAG: fingerprint}
+    client.set_registered_model_tag(name, store.KIND_TAG, job.kind)
     return str(client.create_model_version(name, logged.model_uri, run_id, tags, model_id=logged.model_id).version)

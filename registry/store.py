@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
@@ -15,8 +15,12 @@ from modelyard.storage import home, written_whole
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 CHAMPION, CHALLENGER = "champion", "challenger"
+KIND_TAG = "modelyard.kind"
+FINGERPRINT_TAG, TRAINING_TAG, CODE_TAG = "modelyard.fingerprint", "modelyard.training", "modelyard.code"
+VERDICT_TAG, REASON_TAG, AGAINST_TAG = "modelyard.verdict", "modelyard.reason", "modelyard.judged_against"
 
 
 def shared_uri() -> str | None:
@@ -39,6 +43,16 @@ def place() -> str:
 
 def exists() -> bool:
     return shared_uri() is not None or (home() / "mlflow.db").is_file()
+
+
+def refuse_fresh_runner() -> None:
+    """A CI runner starts empty. There every model would be the first, and pass."""
+    is_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+    if is_ci and not os.environ.get("MODELYARD_HOME") and not exists():
+        cause = "CI is set and there is no registry here, so the gate would have no champion to compare with."
+        raise UserError(
+            place(), cause, "Set MLFLOW_TRACKING_URI to your server, or MODELYARD_HOME to a lasting folder."
+        )
 
 
 def artifact_root() -> str | None:
@@ -78,3 +92,46 @@ def connected() -> Iterator["MlflowClient"]:
             raise
         cause = f"MLflow failed: {error.message.splitlines()[0][:300]}"
         raise UserError(place(), cause, "Check MLFLOW_TRACKING_URI and that the server is up.") from error
+
+
+@contextmanager
+def _ignoring(error_code: str) -> Iterator[None]:
+    from mlflow import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != error_code:
+            raise
+
+
+def unless_it_exists() -> AbstractContextManager[None]:
+    return _ignoring("RESOURCE_ALREADY_EXISTS")
+
+
+def registered_model(client: "MlflowClient", name: str) -> "RegisteredModel | None":
+    with _ignoring("RESOURCE_DOES_NOT_EXIST"):
+        return client.get_registered_model(name)
+    return None
+
+
+def model_version(client: "MlflowClient", name: str, version: int | str) -> "ModelVersion | None":
+    with _ignoring("RESOURCE_DOES_NOT_EXIST"):
+        return client.get_model_version(name, str(version))
+    return None
+
+
+def aliases(client: "MlflowClient", name: str) -> dict[str, str]:
+    registered = registered_model(client, name)
+    return {alias: str(version) for alias, version in registered.aliases.items()} if registered else {}
+
+
+def experiment(client: "MlflowClient", name: str) -> str:
+    """Its id. It is created or restored if need be."""
+    while (found := client.get_experiment_by_name(name)) is None:
+        with unless_it_exists():
+            # Without this tag the UI opens an experiment on its pages for language models.
+            client.create_experiment(name, artifact_root(), {"mlflow.experimentKind": "custom_model_development"})
+    if found.lifecycle_stage == "deleted":
+        client.restore_experiment(found.experiment_id)
+    return str(found.experiment_id)

@@ -9,6 +9,11 @@ from hypothesis import settings
 
 import modelyard
 
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    # Each worker keeps to its own cores, since boosters and nets that share one slow down many times over.
+    cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    os.sched_setaffinity(0, own := cores[int(worker[2:]) % workers :: workers] or cores)
+    os.environ["OMP_NUM_THREADS"] = str(len(own))
 os.environ["NO_GCE_CHECK"] = "true"
 for variable in ("MLFLOW_TRACKING_URI", "MODELYARD_EMBEDDINGS"):
     os.environ.pop(variable, None)

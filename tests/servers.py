@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 
 
@@ -40,3 +41,8 @@ def serving(*command, **environment):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def mlflow_server(database, artifacts):
+    options = ["--workers", 1, "--backend-store-uri", database, "--artifacts-destination", artifacts]
+    return serving(sys.executable, "-m", "mlflow", "server", *options, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")

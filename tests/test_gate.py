@@ -6,20 +6,17 @@ import pytest
 from samples import customers
 
 import modelyard
-from modelyard.registry.gate import judge
+from modelyard import UserError
+from modelyard.components.evaluation.comparison import compare
+from modelyard.job_file import load_job
+from modelyard.registry.gate import Champion, broken_limit, check_limits, judge
+from modelyard.registry.tolerance import within_tolerance
 from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Table
 
-fit = partial(
-    modelyard.fit,
-    kind="quantity",
-    target="pairs",
-    thresholds=[1, 3],
-    id="customer_id",
-    ignore="socks",
-    members="lightgbm",
-)
-HELD_OUT = customers(seed=1, start=10_000)
+JOB = {"kind": "quantity", "target": "pairs", "thresholds": [1, 3], "id": "customer_id", "ignore": "socks"}
+fit = partial(modelyard.fit, members="lightgbm", **JOB)
+HELD_OUT = customers(2000, seed=1, start=10_000)
 
 
 @pytest.fixture(scope="module")
@@ -27,38 +24,80 @@ def strong():
     return fit(data=customers(1500))
 
 
-def verdict(challenger, champion, rows=HELD_OUT):
-    return judge(challenger, champion, "1", Table.of(rows).with_columns(pl.Series(UNIT, np.arange(len(rows)))))
+def job(gate):
+    return load_job(None, JOB | {"data": HELD_OUT, "gate": gate})
 
 
-def test_the_better_model_wins_and_an_equal_one_does_not(strong):
+def verdict(challenger, champion, rows=HELD_OUT, **gate):
+    table = Table.of(rows).with_columns(pl.Series(UNIT, np.arange(len(rows))))
+    return judge(job(gate), challenger, champion and Champion("1", champion), table)
+
+
+def test_a_better_and_an_equal_model_pass_and_a_worse_one_does_not(strong):
     weak = fit(data=customers(1500), ignore=["socks", "age"])
-    assert verdict(weak, None).promoted
-    assert verdict(strong, weak).promoted
-    assert verdict(weak, strong).reason.startswith("It does not beat the champion, version 1")
-    assert not verdict(strong, strong).promoted
+    assert verdict(weak, None).reason.startswith("Promoted: there was no champion, and it beats the naive guess")
+    assert verdict(strong, weak).reason.startswith("Promoted: it beats the champion, version 1")
+    assert "is as good as the champion" in verdict(fit(data=customers(1500), seed=1), strong).reason
+    refusal = verdict(weak, strong)
+    assert refusal.outcome == "refused"
+    assert "tolerance" in refusal.reason
+    assert refusal.changes.columns[:3] == ["customer_id", "pairs", "range"]
+    ages = HELD_OUT.age[[int(row[0]) - 1 for row in refusal.changes.rows]]
+    assert ((ages - 45).abs() > 15).all()
 
 
-def test_a_model_of_noise_is_never_champion():
-    noise = fit(data=customers().assign(pairs=customers(seed=7).pairs))
-    assert "beat the naive guess" in verdict(noise, None).reason
-    assert not verdict(noise, None).promoted
+def test_a_model_of_noise_is_never_the_first_champion():
+    noise = verdict(fit(data=customers().assign(pairs=customers(seed=7).pairs)), None)
+    assert noise.outcome == "refused"
+    assert "beat the naive guess" in noise.reason
 
 
-def test_rows_that_the_champion_learned_do_not_count(strong):
-    assert "on 200 rows new to both" in verdict(strong, fit(data=HELD_OUT[:400])).reason
-    result = verdict(strong, fit(data=HELD_OUT))
-    assert not result.promoted
-    assert "only 0 of the 600 held-out rows are new to it" in result.reason
+def test_a_segment_that_got_worse_blocks_a_model_that_is_better_overall(strong):
+    table = customers(1500)
+    spoilt = fit(data=table.assign(pairs=table.pairs.mask(table.plan == "plus", table.pairs // 3)))
+    weak = fit(data=table, ignore=["socks", "age"])
+    rows = HELD_OUT[(HELD_OUT.plan != "plus") | (HELD_OUT.index < 600)]
+    assert verdict(spoilt, weak, rows).promoted
+    assert (
+        "clearly worse than the champion, version 1, where plan is 'plus'"
+        in verdict(spoilt, weak, rows, segments="plan").reason
+    )
+    assert verdict(strong, weak, segments=["plan", "age", "joined", "income"]).promoted
 
 
-def test_models_of_different_questions_are_not_compared(strong):
-    result = verdict(strong, fit(data=customers(), thresholds=[2]))
-    assert not result.promoted
-    assert "that has the thresholds 2" in result.reason
+def test_what_cannot_be_compared_is_a_verdict_of_its_own(strong):
+    assert "on 200 rows new to both" in verdict(strong, fit(data=HELD_OUT[:1800])).reason
+    unknown = {
+        "only 0 of the 2,000 held-out rows are new to it": verdict(strong, fit(data=HELD_OUT)),
+        "its thresholds are 2": verdict(strong, fit(data=customers(), thresholds=[2])),
+        "no column 'income'": verdict(
+            fit(data=customers().drop(columns="income")), strong, HELD_OUT.drop(columns="income")
+        ),
+        "the rows are too few": verdict(fit(data=customers(1500, seed=3)), strong, HELD_OUT[:40], tolerance="0.1%"),
+    }
+    for cause, result in unknown.items():
+        assert result.outcome == "cannot tell"
+        assert cause in result.reason
+        assert "promote --force" in result.reason
 
 
-def test_a_champion_that_needs_a_vanished_column_is_not_replaced_blindly(strong):
-    result = verdict(fit(data=customers().drop(columns="income")), strong, HELD_OUT.drop(columns="income"))
-    assert not result.promoted
-    assert "no column 'income'" in result.reason
+def test_limits_on_metrics():
+    metrics = {"roc_auc": 0.7, "brier": 0.2}
+    assert broken_limit(job({"at_least": {"roc_auc": "70%"}, "at_most": {"brier": 0.3}}), metrics) is None
+    assert "brier is 0.2, over the ceiling of 0.1" in broken_limit(job({"at_most": {"brier": 0.1}}), metrics).reason
+    with pytest.raises(UserError, match="Did you mean 'roc_auc'"):
+        check_limits(job({"at_least": {"rocauc": 0.8}}), metrics)
+    with pytest.raises(UserError, match=r"`gate` has no key 'segment'\. Did you mean 'segments'"):
+        job({"segment": "plan"})
+
+
+@pytest.mark.parametrize(("worse_by", "least", "most"), [(0, 0.9, 1), (0.06, 0, 0.03), (-0.05, 1, 1)])
+def test_the_interval_resamples_whole_groups(worse_by, least, most):
+    """Ten copies of each row must not make chance look like a difference."""
+    random, units, passed = np.random.default_rng(0), np.arange(3000) // 10, []
+    for _ in range(150):
+        theirs = random.exponential(size=300)[units]
+        ours = theirs + random.normal(worse_by, 0.25, 300)[units]
+        paired = compare(lambda rows, ours=ours: ours[rows].mean(), lambda rows, old=theirs: old[rows].mean(), units)
+        passed.append(within_tolerance(paired).passes)
+    assert least <= np.mean(passed) <= most

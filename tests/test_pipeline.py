@@ -15,7 +15,7 @@ import yaml
 from conftest import COMMAND
 from mlflow import MlflowClient
 from samples import customers, write_job
-from servers import serving, wait_until
+from servers import mlflow_server, serving, wait_until
 
 import modelyard
 from modelyard import UserError
@@ -186,7 +186,7 @@ def test_reruns_redo_only_what_changed(tmp_path, cli):
     job = write_job(tmp_path, table, **QUICK | {"ignore": ["socks", "age"]})
     worse = json.loads(cli("run", job, "--json", "--require-promotion", status=3).stdout)
     assert (worse["version"], worse["promoted"]) == (3, False)
-    assert "does not beat the champion" in worse["reason"]
+    assert "is worse than the champion" in worse["reason"]
     assert modelyard.load("shoes@challenger").job.thresholds == thresholds
     assert modelyard.load("shoes").files == champion
 
@@ -249,17 +249,7 @@ def test_automl_runs_against_a_shared_server(tmp_path, monkeypatch, open_report,
     table = pd.concat([customers(), customers()[:90].assign(customer_id=lambda frame: "x" + frame.customer_id)])
     table["pairs"] = np.where(table.pairs > 4, "<b>many</b>", "few") if kind == "binary" else table.pairs
     job = write_job(tmp_path, table, kind="automl", id="customer_id", ignore=["socks"], time_budget=2)
-    options = [
-        "--workers",
-        1,
-        "--backend-store-uri",
-        f"sqlite:///{tmp_path}/server.db",
-        "--artifacts-destination",
-        "kept",
-    ]
-    with serving(
-        sys.executable, "-m", "mlflow", "server", *options, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"
-    ) as address:
+    with mlflow_server(f"sqlite:///{tmp_path}/server.db", "kept") as address:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
         result = modelyard.run(job)
         assert result.promoted

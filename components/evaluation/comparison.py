@@ -7,15 +7,22 @@ import numpy as np
 from modelyard.model import Loss
 from modelyard.tables.table import Array
 
-BUCKETS = 40
+BUCKETS = 100
 CONFIDENCE = 0.95
 
 
 class Comparison(NamedTuple):
     loss: float
     rival_loss: float
-    margin: float
-    """How far the difference between the two could be off, at one-sided `CONFIDENCE`."""
+    error: float
+    """The standard error of the difference between the two."""
+    freedom: int
+
+    def margin(self, confidence: float = CONFIDENCE) -> float:
+        """How far the difference could be off in one direction."""
+        from scipy.special import stdtrit
+
+        return float(stdtrit(self.freedom, confidence) * self.error) if self.freedom else np.inf
 
     @property
     def gain(self) -> float:
@@ -28,23 +35,19 @@ class Comparison(NamedTuple):
 
     @property
     def clearly_better(self) -> bool:
-        return self.loss + self.margin < self.rival_loss
+        return self.loss + self.margin() < self.rival_loss
 
     @property
     def clearly_worse(self) -> bool:
-        return self.loss - self.margin > self.rival_loss
+        return self.loss - self.margin() > self.rival_loss
 
 
-def compare(loss: Loss, rival_loss: Loss, units: Array) -> Comparison:
+def compare(loss: Loss, rival_loss: Loss, units: Array, rows: Array | None = None) -> Comparison:
     """A paired jackknife that leaves out whole units, so it suits any metric and rows that come in groups."""
-    from scipy.special import stdtrit
-
-    everything = np.arange(len(units))
-    buckets = np.unique(units, return_inverse=True)[1] % BUCKETS
-    count = int(buckets.max()) + 1
-    margin = np.inf
-    if count > 1:
-        kept = (everything[buckets != bucket] for bucket in range(count))
-        gaps = [loss(rows) - rival_loss(rows) for rows in kept]
-        margin = stdtrit(count - 1, CONFIDENCE) * np.sqrt((count - 1) * np.var(gaps))
-    return Comparison(loss(everything), rival_loss(everything), float(margin))
+    rows = np.arange(len(units)) if rows is None else rows
+    buckets = np.unique(units[rows], return_inverse=True)[1] % BUCKETS
+    freedom, error = int(buckets.max()), np.inf
+    if freedom:
+        kept = (rows[buckets != bucket] for bucket in range(freedom + 1))
+        error = np.sqrt(freedom * np.var([loss(rest) - rival_loss(rest) for rest in kept]))
+    return Comparison(loss(rows), rival_loss(rows), float(error), freedom)

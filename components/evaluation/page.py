@@ -7,8 +7,8 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from modelyard.words import Language, Words
 
 
-def render(package: str, language: Language, **content: Any) -> str:
-    """`report.html` from a kind's package. Templates write `t(english, japanese)`; all else is escaped."""
+def render(package: str, language: Language, template: str = "report.html", /, **content: Any) -> str:
+    """A template of that package. Templates write `t(english, japanese)`; all else is escaped."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("modelyard.components.evaluation")]),
         autoescape=True,
@@ -18,7 +18,7 @@ def render(package: str, language: Language, **content: Any) -> str:
     )
     environment.globals |= {"language": language, "t": lambda en, ja: Words(en, ja).spoken(language)}
     environment.filters |= {"percent": percent, "count": "{:,}".format, "figure": figure}
-    return environment.get_template("report.html").render(**content)
+    return environment.get_template(template).render(**content)
 
 
 def percent(share: float) -> str:

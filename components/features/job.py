@@ -5,7 +5,8 @@ from typing import ClassVar, Self
 
 from pydantic import model_validator
 
-from modelyard.job import Job, OneOrMore
+from modelyard.job import Job
+from modelyard.settings import OneOrMore
 from modelyard.tables.columns import ColumnType
 from modelyard.tables.table import Table
 

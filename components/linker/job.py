@@ -7,7 +7,8 @@ from pydantic import Field, field_validator
 
 from modelyard.components.features.job import TableJob
 from modelyard.errors import suggestion
-from modelyard.job import OneOrMore, Stage
+from modelyard.job import Stage
+from modelyard.settings import OneOrMore
 
 
 class LinkerJob(TableJob):

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from modelyard.components.evaluation.comparison import compare
 from modelyard.components.features.inference import refusing_blank
-from modelyard.components.features.keys import Learned
+from modelyard.components.features.keys import Learned, cell_hashes
 from modelyard.components.learners.ensemble import Graph
 from modelyard.components.linker.candidates import find_candidates
 from modelyard.components.linker.gru import Gru
@@ -24,10 +25,11 @@ from modelyard.model import Answers, Loss, Model
 from modelyard.model_format import Files
 from modelyard.tables.columns import labels
 from modelyard.tables.table import Array, Table
+from modelyard.words import Words
 
 CHUNK_ROWS = 20_000
 WRONG_LINK_COST = 10
-"""In the gate, a wrong link counts as this many records left to operators."""
+"""Against exact-title look-up, a wrong link counts as this many records left to operators."""
 
 
 class Masters(BaseModel):
@@ -78,6 +80,10 @@ class LinkerModel(Model):
     def _typed(self) -> Array:
         return np.array([*self.masters.typed, None], object)
 
+    @cached_property
+    def _keys(self) -> Array:
+        return np.array([*self.masters.keys, None], object)
+
     @property
     def columns(self) -> list[str]:
         return self.job.features
@@ -120,19 +126,46 @@ class LinkerModel(Model):
         return np.where(counts.any(axis=1), candidates[np.arange(len(titles)), counts.argmax(axis=1)], -1)
 
     def loss(self, table: Table, of: Self | None = None) -> Loss:
-        """Operators' work on the checked records that this model's rules miss."""
-        linker = of or self
-        return self._loss(table, np.array([*linker.masters.keys, None], object)[linker.link(table).master])
+        """Operators' work. Unlike the share linked, it is fair to a look-up that keeps no promise of precision."""
+        return self._loss(table, (of or self).linked_keys(table), WRONG_LINK_COST)
 
     def naive_loss(self, table: Table) -> Loss:
         linked = self.link(table)
-        looked_up = self.by_exact_title(linked.records, linked.candidates)
-        return self._loss(table, np.array([*self.masters.keys, None], object)[looked_up])
+        return self._loss(table, self._keys[self.by_exact_title(linked.records, linked.candidates)], WRONG_LINK_COST)
 
-    def _loss(self, table: Table, said: Array) -> Loss:
+    def versus(self, champion: Self, table: Table) -> dict[str, tuple[Loss, Loss]]:
+        ours, theirs = (self._loss(table, model.linked_keys(table), 1) for model in (self, champion))
+        return {"share not rightly auto-linked": (ours, theirs)}
+
+    def objection(self, table: Table) -> Words | None:
+        said, (counted, truth) = self.linked_keys(table), self._judged(table)
+        rows, wrong = np.flatnonzero(counted & said.astype(bool)), said != truth
+        if not len(rows):
+            return None
+        errors = compare(lambda some: wrong[some].mean(), lambda _: 1 - self.job.precision, self.clumps(table), rows)
+        if not errors.clearly_worse:
+            return None
+        found, promised = f"{1 - errors.loss:.1%}", f"{self.job.precision:.1%}"
+        return Words(
+            f"its precision is {found} on {len(rows):,} automatic links, significantly under the promised {promised}",
+            f"自動で紐付けた {len(rows):,} 件の適合率は {found} で、保証する {promised} を有意に下回っています",
+        )
+
+    def clumps(self, table: Table) -> Array:
+        """A programme's records are right or wrong together."""
+        return super().clumps(table) if self.job.group else cell_hashes(table, self.job.target, "id")
+
+    def linked_keys(self, table: Table) -> Array:
+        return np.asarray(self._keys[self.link(table).master])
+
+    def _judged(self, table: Table) -> tuple[Array, Array]:
+        """Which records count, being checked ones that this model's rules miss, and each one's true master."""
         ruled = match(self.masters.rules, read_records(self.job, table)).masters.astype(bool)
-        counted, truth = ~ruled & (sources(self.job, table) != "auto"), np.array(labels(table[self.job.target]), object)
-        costs = np.select([said == truth, said.astype(bool)], [0, WRONG_LINK_COST], 1) * counted
+        return ~ruled & (sources(self.job, table) != "auto"), np.array(labels(table[self.job.target]), object)
+
+    def _loss(self, table: Table, said: Array, wrong_link_cost: float) -> Loss:
+        counted, truth = self._judged(table)
+        costs = np.select([said == truth, said.astype(bool)], [0, wrong_link_cost], 1) * counted
         return lambda rows: float(costs[rows].sum() / max(1, counted[rows].sum()))
 
     @property

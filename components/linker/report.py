@@ -14,7 +14,7 @@ from modelyard.components.linker.model import WRONG_LINK_COST, LinkerModel
 from modelyard.components.linker.records import sources
 from modelyard.model import Evaluation
 from modelyard.tables.columns import labels
-from modelyard.tables.handover import UNIT, load_table
+from modelyard.tables.handover import load_table
 
 
 def evaluate(job: LinkerJob, model: LinkerModel, rows: Path, features: Path, parts: list[Path]) -> Evaluation:
@@ -22,7 +22,7 @@ def evaluate(job: LinkerJob, model: LinkerModel, rows: Path, features: Path, par
     truth = model.positions(labels(held_out[job.target]))
     # Not -1, which also stands for "no link".
     figures = Figures(model, model.link(held_out), np.where(truth < 0, -2, truth), sources(job, held_out))
-    comparison = compare(model.loss(held_out), model.naive_loss(held_out), held_out[UNIT].to_numpy())
+    comparison = compare(model.loss(held_out), model.naive_loss(held_out), model.clumps(held_out))
     report = render(
         "modelyard.components.linker",
         job.language,

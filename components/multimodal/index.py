@@ -13,7 +13,7 @@ from modelyard.model_format import Files, packed, unpacked
 from modelyard.tables.table import Array
 
 ITEMS, VECTORS = "index.parquet", "index.npz"
-SKETCH_WIDTH, SKETCH_SAMPLE = 128, 4000
+SKETCH_WIDTH, SKETCH_SAMPLE = 64, 4000
 SHORTEST_CODE = 5
 
 

@@ -5,8 +5,9 @@ from typing import ClassVar, Self
 
 from pydantic import model_validator
 
-from modelyard.job import Job, OneOrMore, Stage
+from modelyard.job import Job, Stage
 from modelyard.locations import joined
+from modelyard.settings import OneOrMore
 
 DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 LINEAR = "linear"

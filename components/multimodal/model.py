@@ -154,8 +154,7 @@ class CatalogModel(Model):
         index = self.index
         searcher = Searcher(index, self.space, self.reader)
         queries, excluded = self._queries(table, searcher), searcher.excluded_by(where, self.job.attributes)
-        texts = list(dict.fromkeys(text for query in queries for text in query.texts))
-        meanings = dict(zip(texts, self.space.meanings(texts), strict=True)) if texts else {}
+        meanings = searcher.meanings(queries)
         best = [searcher.best(query, meanings, int(k), excluded) for query in queries]
         rows, scores = (np.concatenate([[], *(found[n] for found in best)]) for n in range(2))
         counts, shown = [len(found[0]) for found in best], index.items[rows.astype(np.int64)]
@@ -214,13 +213,24 @@ class CatalogModel(Model):
     def naive_loss(self, table: Table) -> Loss:
         return scoring.miss_rate(scoring.untrained_ranks(self, table))
 
-    def side_losses(self, table: Table, of: Self | None = None) -> dict[str, Loss]:
-        model = of or self
-        seen = model.see(table, keep=True)
-        losses = {"captions": scoring.caption_loss(self.job, table, model.captioner(seen.looks, seen.chances))}
-        if self.clicks and model.clicks:
-            losses["click rates"] = scoring.click_loss(self.job, table, model.clicks(seen.looks))
-        return losses
+    def versus(self, champion: Self, table: Table) -> dict[str, tuple[Loss, Loss]]:
+        losses = super().versus(champion, table)
+        both = [(model, model.see(table, keep=True)) for model in (self, champion)]
+        ours, theirs = (
+            scoring.caption_loss(self.job, table, model.captioner(seen.looks, seen.chances)) for model, seen in both
+        )
+        losses["captions"] = ours, theirs
+        rates = [
+            scoring.click_loss(self.job, table, model.clicks(seen.looks))
+            for model, seen in both
+            if self.clicks and model.clicks
+        ]
+        return losses | ({"click rates": (rates[0], rates[1])} if len(rates) == 2 else {})
+
+    def differs_from(self, champion: Model) -> str | None:
+        if isinstance(champion, CatalogModel) and champion.clicks and not self.clicks:
+            return "it gives a click rate and this version does not"
+        return super().differs_from(champion)
 
     @property
     def loss_name(self) -> str:

@@ -1,5 +1,7 @@
 """What a photo shows, and what a query asks for, in terms of the shop's attributes."""
 
+import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,8 @@ from modelyard.tables.table import Array
 
 ATTRIBUTES, HEADS, OWN_WORDS = "attributes.json", "attribute_heads.npz", "own_words.json"
 FILLERS = frozenset(map(tokens.stem, ["a", "an", "the", "for", "in", "and", "or", "の", "な", "と", "用", "色"]))
-SHARPNESS, COMMON_SHARE = 50, 0.01
+CONTENT_WORD = re.compile("[A-Za-z]?[ァ-ヺー]+|[一-鿿々]+い?|[A-Za-z-]+")
+SHARPNESS, COMMON_SHARE, MOST_WORDS = 50, 0.01, 3
 NEAR_IN_SAME_SCRIPT, NEAR_IN_OTHER_SCRIPT = (0.45, 0.65), (0.25, 0.45)
 """A query is read as its nearest phrases from the first cosine, and as nothing more from the second."""
 
@@ -62,16 +65,28 @@ class Reader:
         others = {tokens.stem(part) for position, part in enumerate(parts) if position not in covered} - {"", *FILLERS}
         return Reading(asked, float(not others), is_literal=True)
 
-    def nearest(self, text: str, meaning: Array, one_value: bool = False) -> Reading:
-        """For synonyms and other languages."""
-        count = min(len(self.phrases), len(self.attributes.values)) if one_value else len(self.phrases)
+    def _is_foreign(self, text: str) -> bool:
+        return bool(tokens.JAPANESE.search(text)) != self.is_japanese
+
+    def needed(self, text: str) -> list[str]:
+        """What to embed for a text: itself and, if it is a short phrase in the other language, each of its words."""
+        words = [word for word in CONTENT_WORD.findall(text) if tokens.stem(word) not in FILLERS]
+        is_split = len(self.phrases) and self._is_foreign(text) and 1 < len(words) <= MOST_WORDS
+        return [text, *words] if is_split else [text]
+
+    def nearest(self, text: str, meanings: Mapping[str, Array], one_value: bool = False) -> Reading:
+        """For synonyms and the other language. The encoder knows single foreign words better than their phrases."""
+        values = len(self.attributes.values)
+        count = min(len(self.phrases), values) if one_value else len(self.phrases)
         if not count:
-            return Reading(np.zeros(len(self.attributes.values), np.float32), 0, is_literal=False)
-        cosines = self.phrases[:count] @ unit(meaning - self.phrase_mean)
-        is_foreign = bool(tokens.JAPANESE.search(text)) != self.is_japanese
-        focus = float(np.interp(cosines.max(), NEAR_IN_OTHER_SCRIPT if is_foreign else NEAR_IN_SAME_SCRIPT, [0, 1]))
-        return Reading(
-            softmax(SHARPNESS * cosines + self.phrase_odds[:count]) @ self.phrase_values[:count],
-            focus,
-            is_literal=False,
+            return Reading(np.zeros(values, np.float32), 0, is_literal=False)
+        cosines, *of_words = (
+            self.phrases[:count] @ unit(meanings[one] - self.phrase_mean) for one in self.needed(text)
         )
+        near, nearness = NEAR_IN_OTHER_SCRIPT if self._is_foreign(text) else NEAR_IN_SAME_SCRIPT, cosines.max()
+        if of_words:
+            to_values = np.array(of_words)[:, :values]
+            cosines += self.phrase_values[:count] @ (to_values.max(axis=0) - near[0])
+            nearness = max(nearness, to_values.max(axis=1).min())
+        asked = softmax(SHARPNESS * cosines + self.phrase_odds[:count]) @ self.phrase_values[:count]
+        return Reading(asked, float(np.interp(nearness, near, [0, 1])), is_literal=False)

@@ -29,8 +29,9 @@ def top_rows(model: "CatalogModel", table: Table, texts: list[str]) -> list[Arra
     items = pl.DataFrame({"key": keys}).with_columns(text=pl.lit(""))
     gallery = Index(items, model.space.photos(raw, looks).astype(np.float16), np.ascontiguousarray(chances.T))
     searcher, nothing = Searcher(gallery, model.space, model.reader), np.zeros(len(table), bool)
-    meanings = dict(zip(texts, model.space.meanings(texts, keep=True), strict=True)) if texts else {}
-    return [searcher.best(Query(text), meanings, DEEPEST, nothing)[0] for text in texts]
+    queries = list(map(Query, texts))
+    meanings = searcher.meanings(queries, keep=True)
+    return [searcher.best(query, meanings, DEEPEST, nothing)[0] for query in queries]
 
 
 def untrained_top_rows(model: "CatalogModel", table: Table, texts: list[str]) -> list[Array]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from threadpoolctl import ThreadpoolController
 
 from modelyard.components.multimodal.index import Index, attribute_column, search_terms
 from modelyard.components.multimodal.reading import Reader, Reading
@@ -14,7 +16,7 @@ from modelyard.errors import UserError, suggestion
 from modelyard.tables import cells
 from modelyard.tables.table import Array, find_header
 
-ALWAYS_EXACT, SHORTLIST = 20_000, 500
+ALWAYS_EXACT, SHORTLIST = 20_000, 300
 # Each weight is for a query that says more than attributes, then for one that names attributes alone.
 ATTRIBUTE_WEIGHT = (0.7, 5)
 LIKENESS_NATS = (30, 6)
@@ -22,7 +24,7 @@ CHANGE_WEIGHT = (0.9, 0.05)
 OWN_TEXT_WEIGHT = (3, 1)
 SAME_PHOTO_NATS = 100
 REMOVE_WEIGHT = 0.5
-LEAST_ODDS, LEAST_AGREEMENT, NEGLIGIBLE = 0.01, 0.001, 1e-4
+LEAST_ODDS, LEAST_AGREEMENT, NEGLIGIBLE = 0.01, 0.001, 0.01
 
 Where = Mapping[str, object]
 
@@ -45,6 +47,12 @@ class Query:
     @property
     def texts(self) -> list[str]:
         return [text for text in (self.text, *self.add, *self.remove) if text]
+
+
+@cache
+def _blas() -> Any:
+    """NumPy's threads spin for a while after each product, which would halve the speed of the next query's encoder."""
+    return ThreadpoolController().select(internal_api="openblas")
 
 
 def _between(weights: tuple[float, float], focus: float) -> float:
@@ -83,8 +91,16 @@ class Searcher:
             excluded |= ~column.str.to_lowercase().is_in(lowered).fill_null(False).to_numpy()
         return excluded
 
+    def meanings(self, queries: Sequence[Query], keep: bool = False) -> dict[str, Array]:
+        texts = list({one: None for query in queries for text in query.texts for one in self.reader.needed(text)})
+        return dict(zip(texts, self.space.meanings(texts, keep), strict=True)) if texts else {}
+
     def best(self, query: Query, meanings: Mapping[str, Array], k: int, excluded: Array) -> tuple[Array, Array]:
         """The rows of the best photos of the `k` best products, and their scores."""
+        with _blas().limit(limits=1):
+            return self._best(query, meanings, k, excluded)
+
+    def _best(self, query: Query, meanings: Mapping[str, Array], k: int, excluded: Array) -> tuple[Array, Array]:
         index = self.index
         vector, scores = self._from_example(query, meanings) if query.example else self._from_text(query, meanings)
         scores[excluded] = scores[list(query.left_out)] = -np.inf
@@ -101,7 +117,7 @@ class Searcher:
         return rows[order[firsts]], scores[order[firsts]]
 
     def _read(self, text: str, meanings: Mapping[str, Array], one_value: bool = False) -> Reading:
-        return self.reader.literal(text) or self.reader.nearest(text, meanings[text], one_value)
+        return self.reader.literal(text) or self.reader.nearest(text, meanings, one_value)
 
     def _from_text(self, query: Query, meanings: Mapping[str, Array]) -> tuple[Array, Array]:
         reading = self._read(query.text, meanings)
@@ -149,7 +165,7 @@ class Searcher:
     def _overlap(self, weights: Array, span: slice) -> Array:
         """`weights` times each photo's chances. Most weights are nil, so most of the chances are never read."""
         total = np.zeros(len(self.index), np.float32)
-        for value in np.flatnonzero(weights > NEGLIGIBLE * 10 * weights.max()):
+        for value in np.flatnonzero(weights > NEGLIGIBLE * weights.max()):
             total += np.float32(weights[value]) * self.index.chances[span.start + value]
         return total
 

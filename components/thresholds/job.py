@@ -6,7 +6,8 @@ from typing import ClassVar, Literal
 from pydantic import field_validator
 
 from modelyard.components.features.job import TableJob
-from modelyard.job import OneOrMore, Stage
+from modelyard.job import Stage
+from modelyard.settings import OneOrMore
 
 Family = Literal["lightgbm", "neural", "multitask", "finetuned"]
 MOST_THRESHOLDS = 30

@@ -38,7 +38,7 @@ class QuantityModel(TableModel):
 
     def differs_from(self, champion: Model) -> str | None:
         if isinstance(champion, QuantityModel) and champion.job.cuts != self.job.cuts:
-            return f"that has the thresholds {', '.join(champion.job.thresholds)}"
+            return f"its thresholds are {', '.join(champion.job.thresholds)}"
         return super().differs_from(champion)
 
 

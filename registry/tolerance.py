@@ -1,0 +1,38 @@
+"""The gate's statistical test: can it be ruled out that the new version is worse by more than a tolerance?"""
+
+from typing import NamedTuple
+
+from modelyard.components.evaluation.comparison import Comparison
+
+ONE_SIDE = 0.975
+"""Of a two-sided 95% interval."""
+USUAL_TOLERANCE, WIDEST_TOLERANCE = 0.01, 0.25
+EQUAL_PASSES = 0.95
+"""The tolerance is widened until a version that is just as good would pass this often."""
+
+
+class Test(NamedTuple):
+    """Each figure is a share of the champion's loss, and positive where the new version is worse."""
+
+    low: float
+    high: float
+    tolerance: float
+    is_blunt: bool
+    """Whether the rows are too few for this tolerance, so that a failure may just be chance."""
+
+    @property
+    def passes(self) -> bool:
+        return self.high <= self.tolerance
+
+
+def within_tolerance(paired: Comparison, given: float | None = None) -> Test:
+    scale = max(paired.rival_loss, 1e-12)
+    worse, margin = (paired.loss - paired.rival_loss) / scale, paired.margin(ONE_SIDE) / scale
+    luck = paired.margin(EQUAL_PASSES) / scale
+    tolerance = min(max(USUAL_TOLERANCE, margin + luck), WIDEST_TOLERANCE) if given is None else given
+    return Test(worse - margin, worse + margin, tolerance, is_blunt=worse <= luck)
+
+
+def is_clearly_worse(paired: Comparison, tolerance: float, tests: int) -> bool:
+    """For one of several `tests`, which together raise a false alarm no more often than one would."""
+    return paired.loss - paired.margin(1 - (1 - ONE_SIDE) / tests) > paired.rival_loss * (1 + tolerance)

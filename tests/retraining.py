@@ -1,0 +1,41 @@
+"""The pipeline's own stages without KFP between them, for tests that need many runs."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from modelyard.job_file import job_from_json
+from modelyard.kinds import kind_named
+from modelyard.model import load_folder
+from modelyard.pipelines import stages
+from modelyard.pipelines.fingerprint import take_fingerprint
+from modelyard.pipelines.in_process import train_on, with_index
+from modelyard.registry.promotion import Candidate, register_and_gate
+
+
+def candidate(table, **settings):
+    folder = Path(tempfile.mkdtemp(dir=".")).absolute()
+    (table.write_parquet if hasattr(table, "write_parquet") else table.to_parquet)(folder / "data.parquet")
+    first = take_fingerprint("", json.dumps({"name": "shoes", "data": str(folder / "data.parquet")} | settings))
+    record, rows = json.loads(first.run), folder / "rows"
+    job = job_from_json(record["job"])
+    stages.split(first.for_split, first.digests, rows)
+    (model := train_on(job_from_json(first.for_training), rows, folder)).save(folder / "evaluated")
+    evaluation = kind_named(job.kind).reporter.evaluate(
+        job, model, rows, folder / "features", sorted(folder.glob("part-*"))
+    )
+    if first.for_refit:
+        stages.refit(first.for_refit, rows, folder / "refitted")
+    with_index(job, load_folder(folder / "refitted") if first.for_refit else model, folder).save(folder / "shipped")
+    return Candidate(job, record["digests"], evaluation, folder / "evaluated", folder / "shipped", rows)
+
+
+def register(made):
+    with mock.patch.dict(os.environ):  # Logging a model points MLflow's variables at the store.
+        return register_and_gate(made, 0)
+
+
+def retrain(table, **settings):
+    return register(candidate(table, **settings))
