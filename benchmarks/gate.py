@@ -3,9 +3,8 @@
 usage: python benchmarks/gate.py FOLDER... [--trials 1000]
 
 Several models are trained, each on its own nine tenths of the training table and with its own seed. A trial takes two
-of them as champion and challenger, and draws held-out rows from the test table. An equally good retrain is the second
-model as it is. A worse one has its answers blended with those of other rows until its loss over the whole test table
-is that much above the champion's, as when a feature is partly misjoined. For a better one, the champion is spoilt.
+of them as champion and challenger, and draws held-out rows from the test table. Their true gap, over the whole test
+table, is set by blending one's answers with those of a weak model, which learned from 3% of the rows.
 """
 
 import argparse
@@ -18,7 +17,7 @@ from scipy.optimize import brentq
 
 import modelyard
 from modelyard.components.evaluation.comparison import compare
-from modelyard.registry.tolerance import within_tolerance
+from modelyard.registry.tolerance import widest_tolerance, within_tolerance
 from modelyard.tables.table import Table
 from modelyard.words import silenced
 
@@ -34,14 +33,17 @@ def promotion_rates(folder: Path, trials: int) -> dict[str, float]:
             modelyard.fit(folder / "job.yaml", data=train.sample(fraction=0.9, seed=n), seed=n)
             for n in range(1, MODELS)
         ]
+        weak = modelyard.fit(folder / "job.yaml", data=train.sample(fraction=0.03, seed=0)).answers(test)
     task, labels, random = first.task, first.labels(test), np.random.default_rng(0)
-    answers, shuffled = [model.answers(test) for model in (first, *others)], random.permutation(len(test))
+    answers = [model.answers(test) for model in (first, *others)]
 
     def spoilt(said: np.ndarray, loss: float) -> np.ndarray:
         def blend(share: float) -> np.ndarray:
-            return (1 - share) * said + share * said[shuffled]
+            return (1 - share) * said + share * weak
 
-        return blend(brentq(lambda share: task.loss(blend(share), labels) - loss, 0, 1))
+        if task.loss(said, labels) >= loss:
+            return said
+        return blend(brentq(lambda share: task.loss(blend(share), labels) - loss, 0, 2))
 
     def is_promoted(challenger: np.ndarray, champion: np.ndarray, size: int) -> bool:
         drawn = random.integers(len(test), size=size)
@@ -51,13 +53,13 @@ def promotion_rates(folder: Path, trials: int) -> dict[str, float]:
             lambda rows: task.loss(theirs[rows], truth[rows]),
             np.arange(size),
         )
-        return within_tolerance(paired).passes
+        return within_tolerance(paired, widest_tolerance(size, first.counts_errors)).passes
 
     rates, pairs = {}, list(itertools.permutations(answers, 2))
     for size, gap in CASES:
         cases = {
             "worse": [(spoilt(new, (1 + gap) * task.loss(old, labels)), old) for new, old in pairs],
-            "equal": pairs,
+            "equal": [(spoilt(new, task.loss(old, labels)), spoilt(old, task.loss(new, labels))) for new, old in pairs],
             "better": [(new, spoilt(old, task.loss(new, labels) / (1 - gap))) for new, old in pairs],
         }
         for name, case in cases.items():

@@ -19,6 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
+Name = Annotated[str, typer.Argument(help="The model's name.")]
 ModelName = Annotated[str, typer.Argument(help="NAME (the champion), NAME@challenger, NAME/VERSION or a folder.")]
 InLanguage = Annotated[Language, typer.Option(help="The report's language.")]
 

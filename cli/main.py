@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 import modelyard
-from modelyard.cli import catalog_commands, registry_commands  # noqa: F401 (Importing them adds their commands.)
+from modelyard.cli import catalog_commands, edit_commands, registry_commands  # noqa: F401 (Importing them adds their commands.)
 from modelyard.cli.app import NOT_PROMOTED, WRONG_INPUT, AsJson, InLanguage, ModelName, app, finish
 from modelyard.errors import StepError, UserError
 from modelyard.process import expect_short_life
@@ -88,6 +88,20 @@ def predict(
     batches = read_batches(table)
     rows = write_table(modelyard.load(model).predict_batches(batches, explain), output)
     finish(as_json, f"Wrote {rows:,} rows to {output}", rows=rows, output=str(output))
+
+
+@app.command()
+def serve(
+    model: Annotated[str | None, typer.Argument(help="NAME, NAME@ALIAS, NAME/VERSION or a folder.")] = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on. [default: 127.0.0.1]")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="The port to listen on. [default: 8080]")] = None,
+    name: Annotated[str | None, typer.Option(help="A folder's model name, whose edits are followed.")] = None,
+    version: Annotated[str | None, typer.Option(help="A folder's version, for replies to name.")] = None,
+) -> None:
+    """Answer HTTP requests with a model, following its promotions and rollbacks."""
+    from modelyard.serving.server import serve
+
+    serve(model, host, port, name, version)
 
 
 @app.command()

@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 import modelyard
-from modelyard.cli.app import AsJson, app, finish, show
+from modelyard.cli.app import AsJson, Name, app, finish, show
 from modelyard.words import tell
 
-Name = Annotated[str, typer.Argument(help="The model's name.")]
 Reason = Annotated[str, typer.Option(help="Why, for the history.")]
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import Field, PrivateAttr, field_validator
 
+from modelyard.edits import Edit
 from modelyard.errors import UserError, suggestion
 from modelyard.settings import GateSettings, OneOrMore, Settings
 from modelyard.tables.reading import read_table
@@ -35,6 +36,7 @@ class Job(Settings):
     """Those of them that may name a model instead."""
     FOLDERS: ClassVar[tuple[str, ...]] = ()
     """The keys that say where to look for inputs."""
+    LEARNS_FROM_EDITS: ClassVar[bool] = False
     COLUMN_KEYS: ClassVar[tuple[str, ...]] = ("id", "group", "time", "ignore")
     FIRST_USED: ClassVar[dict[str, Stage]] = {
         "seed": Stage.FEATURES,
@@ -59,6 +61,7 @@ class Job(Settings):
 
     _tables: dict[str, Table] = PrivateAttr(default_factory=dict)
     _models: dict[str, "Model"] = PrivateAttr(default_factory=dict)
+    _edits: list[Edit] = PrivateAttr(default_factory=list)
     _places: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @field_validator("holdout")
@@ -127,6 +130,18 @@ class Job(Settings):
     def model(self, key: str) -> "Model | None":
         """The model that `key` names, if it names one."""
         return self._models.get(key)
+
+    @property
+    def edits(self) -> list[Edit]:
+        """Those in force under this job's name, in the steps that are given them."""
+        return self._edits
+
+    def with_edits(self, edits: list[Edit]) -> Self:
+        self._edits = edits
+        return self
+
+    def with_table(self, key: str, table: Table) -> Self:
+        return self.model_copy().given(self._tables | {key: table}, self._places)
 
     def replacing(self, **settings: Any) -> Self:
         return self.model_copy(update=settings)

@@ -2,12 +2,14 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import polars as pl
 
+from modelyard.edits import Action, Edit
+from modelyard.errors import UserError
 from modelyard.job import Job
 from modelyard.job_file import job_from_settings
 from modelyard.kinds import kind_named
@@ -16,6 +18,8 @@ from modelyard.storage import digest
 from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Array, Table, find_header, is_pandas
 from modelyard.words import Words, tell
+
+EXAMPLES = {"number": 1, "decimal": 1, "boolean": True, "date": "2024-04-01 09:00"}
 
 Frame = TypeVar("Frame")
 Answers = dict[str, Array]
@@ -35,6 +39,9 @@ class Model(ABC):
     naive_name = "the naive guess"
     must_beat_naive = True
     """Otherwise it is enough to match it."""
+    gains_from_merging = True
+    """Whether many rows take little longer than one, so that a server should predict waiting requests together."""
+    most_served_rows = 50_000
     is_served = False
     """Whether its input comes over the network. Then no cell is taken for a path, and a bad row is an error."""
 
@@ -48,6 +55,36 @@ class Model(ABC):
     @abstractmethod
     def columns(self) -> list[str]:
         """The input columns that `predict` needs."""
+
+    @property
+    def optional_columns(self) -> list[str]:
+        """Those that can change an answer, but need not be there."""
+        return []
+
+    @property
+    def column_types(self) -> dict[str, str]:
+        types = self.job.model_dump()["types"]
+        return {name: types[name] for name in self.columns}
+
+    def example_row(self) -> dict[str, Any]:
+        return {name: EXAMPLES.get(read_as.partition("_")[0], "example") for name, read_as in self.column_types.items()}
+
+    def warm_up(self) -> None:
+        """Load all that is loaded on first use, and so also show that the model works."""
+        list(self.answer([Table.of(pl.DataFrame([self.example_row()]))], False))
+
+    def with_edits(self, edits: Sequence[Edit]) -> Self:
+        """This version with its name's edits replayed, in place of any that it had."""
+        return self
+
+    def edits_from(self, table: Table, action: Action | None) -> list[Edit]:
+        """The edits that a table of the user's own rows stands for."""
+        cause = f"A {self.job.kind} model has no {'products' if action else 'edits'}."
+        raise UserError(table.source, cause, "Linkers take decisions, and catalogs take products.")
+
+    def check_edits(self) -> None:
+        """Raise what replaying its edits would."""
+        raise UserError("the model", f"A {self.job.kind} model has no edits.", "Name a linker or a catalog.")
 
     @abstractmethod
     def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
@@ -64,6 +101,11 @@ class Model(ABC):
     def versus(self, champion: Any, table: Table) -> dict[str, tuple[Loss, Loss]]:
         """This model's and the champion's losses, by name. The first decides; the rest must not be clearly worse."""
         return {self.loss_name: (self.loss(table), self.loss(table, of=champion))}
+
+    @property
+    def counts_errors(self) -> bool:
+        """Whether what `versus` decides on is a count or a ranking, rather than a smooth loss."""
+        return True
 
     def objection(self, table: Table) -> Words | None:
         """Why these held-out rows bar it from being champion, however it compares."""

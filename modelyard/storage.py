@@ -12,7 +12,7 @@ from pathlib import Path
 import modelyard
 from modelyard.errors import UserError
 
-FLOORS = ("components", "registry", "pipelines", "cli")
+FLOORS = ("components", "registry", "pipelines", "serving", "cli")
 
 
 def home() -> Path:
@@ -56,7 +56,7 @@ def code_files() -> dict[str, Path]:
         f"{name}/{path.relative_to(root).as_posix()}": path
         for name, root in roots.items()
         for path in root.rglob("*")
-        if path.suffix in {".py", ".html", ".css", ".onnx"}
+        if path.suffix in {".py", ".html", ".css", ".js", ".onnx"}
     }
 
 

@@ -37,7 +37,9 @@ def build_pipeline(kind: Kind, image: str = DEFAULT_IMAGE, parallelism: int = 0)
         """
         first = task(names.FINGERPRINT, steps.fingerprint, cached=False, job=job, overrides=overrides).outputs
         training = first["for_training"]
-        rows = task(names.SPLIT, steps.split, settings=first["for_split"], digests=first["digests"]).output
+        rows = task(
+            names.SPLIT, steps.split, settings=first["for_split"], digests=first["digests"], edits=first["edits"]
+        ).output
         head, shards = {}, {}
         if kind.indexes:
             shards["shards"], head["embedded"] = embedding(names.EMBED, rows)

@@ -4,11 +4,14 @@ import json
 import time
 from typing import NamedTuple
 
+from modelyard.edits import as_json, in_force
 from modelyard.job import Job, Stage
 from modelyard.job_file import load_job
 from modelyard.kinds import kind_named
 from modelyard.locations import content_digest
 from modelyard.pipelines.in_process import with_input_models
+from modelyard.registry import store
+from modelyard.registry.edit_log import EditLog
 from modelyard.registry.names import load_champion
 from modelyard.registry.recording import library_versions
 from modelyard.storage import code_digest, digest
@@ -18,6 +21,7 @@ class Fingerprint(NamedTuple):
     """Only strings: an artifact from an uncached step would spoil every cache key after it."""
 
     digests: str
+    edits: str
     for_split: str
     for_features: str
     for_training: str
@@ -48,6 +52,8 @@ def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
     job = kind_named(given.kind).trainer.settle(
         given, champion if champion and champion.job.kind == given.kind else None
     )
+    log = EditLog(job.name).read() if store.exists() else []
+    edits = in_force(log)
     if isinstance(job.holdout, str):
         job.table("holdout").require(job.gate.segments)
     digests, settings = input_digests(job), {stage: job.for_stage(stage).model_dump_json() for stage in Stage}
@@ -56,12 +62,18 @@ def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
         for key, value in digests.items()
         if key.split(".")[0] in job.for_stage(Stage.SPLIT).inputs() or key == "code"
     }
+    if edits:
+        digests["edits"] = digest(as_json(edits))
+    learns_edits = bool(edits) and job.LEARNS_FROM_EDITS
     # Without the code, so that a model that was taken down is still known after an upgrade.
-    training = digest(json.dumps(trained_from | {"code": ""}) + settings[Stage.TRAINING])
+    training = digest(
+        json.dumps(trained_from | {"code": "", "edits": learns_edits and digests["edits"]}) + settings[Stage.TRAINING]
+    )
     digests |= {"training": training, "fingerprint": digest(json.dumps(digests) + training)}
     run = {"job": job.model_dump_json(), "digests": digests, "started": started}
     return Fingerprint(
         digests=json.dumps(trained_from),
+        edits=json.dumps([job.name, digests["edits"], len(log)]) if learns_edits else "",
         for_split=settings[Stage.SPLIT],
         for_features=settings[Stage.FEATURES],
         for_training=settings[Stage.TRAINING],
@@ -69,7 +81,7 @@ def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
         for_refit=settings[Stage.TRAINING] if job.refits else "",
         for_index=job.model_dump_json(exclude={"name", "language", "seed", "time_budget", "gate"}),
         index_digest=digest(
-            json.dumps([value for key, value in digests.items() if key not in ("training", "fingerprint")])
+            json.dumps([value for key, value in digests.items() if key not in ("training", "fingerprint", "edits")])
         ),
         population=job.inputs().get("population", ""),
         run=json.dumps(run),

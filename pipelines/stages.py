@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from modelyard.edits import in_force
 from modelyard.errors import UserError
 from modelyard.job import Job
 from modelyard.job_file import job_from_json
@@ -15,6 +16,7 @@ from modelyard.pipelines import step_names
 from modelyard.pipelines.fingerprint import input_digests
 from modelyard.pipelines.in_process import train_on, with_input_models
 from modelyard.pipelines.status import emit, step
+from modelyard.registry.edit_log import EditLog
 from modelyard.registry.names import load_champion
 from modelyard.registry.promotion import Candidate, register_and_gate
 from modelyard.tables.reading import PARQUET_SUFFIXES, read_batches
@@ -47,10 +49,13 @@ def _fan_out(step_name: str, kind: str, planned: dict[str, str]) -> list[str]:
     return parts
 
 
-def split(settings: str, digests: str, rows: Path) -> None:
+def split(settings: str, digests: str, edits: str, rows: Path) -> None:
     with step(step_names.SPLIT):
         job, trainer = _opened(settings)
         job = with_input_models(job)
+        if edits:  # The log only grows, so its first entries are what the fingerprint saw.
+            name, _, count = json.loads(edits)
+            job = job.with_edits(in_force(EditLog(name).read()[:count]))
         trainer.split(job, rows, hold_out=True)
         if job.refits:
             with silenced():
@@ -149,13 +154,13 @@ def register(run: str, parts: list[str], model: Path, refitted: Path, rows: Path
 
 def score_population(run: str, population: str, scores: Path) -> None:
     with step(step_names.SCORE):
-        champion = load_champion(job_from_json(json.loads(run)["job"]).name)
+        champion = load_champion(name := job_from_json(json.loads(run)["job"]).name)
         if champion is None:
             tell("The population was not scored, because there is no champion.")
             return
         path = scores / f"population{'.parquet' if population.endswith(PARQUET_SUFFIXES) else '.csv'}"
         try:
-            write_table(champion.predict_batches(read_batches(population)), path)
+            write_table(champion.with_edits(EditLog(name).read()).predict_batches(read_batches(population)), path)
         except UserError as error:  # The version is registered by now, so the run must still give its result.
             tell(f"The population was not scored by the champion. {error}")
             return

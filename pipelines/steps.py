@@ -11,6 +11,7 @@ def fingerprint(job: str, overrides: str) -> NamedTuple(  # type: ignore[valid-t
     "Fingerprint",
     [
         ("digests", str),
+        ("edits", str),
         ("for_split", str),
         ("for_features", str),
         ("for_training", str),
@@ -30,10 +31,10 @@ def fingerprint(job: str, overrides: str) -> NamedTuple(  # type: ignore[valid-t
         return take_fingerprint(job, overrides)
 
 
-def split(settings: str, digests: str, rows: Output[Dataset]) -> None:
+def split(settings: str, digests: str, edits: str, rows: Output[Dataset]) -> None:
     from modelyard.pipelines import stages
 
-    stages.split(settings, digests, stages.at(rows))
+    stages.split(settings, digests, edits, stages.at(rows))
 
 
 def plan_shards(kind: str, step_name: str, listed: Input[Dataset]) -> List[str]:

@@ -47,4 +47,4 @@ def _distance(old: Array, new: Array) -> Array:
 
 
 def _shown(cell: object) -> str:
-    return "–" if cell is None else figure(cell) if isinstance(cell, float | np.floating) else str(cell)
+    return "–" if cell is None else figure(float(cell)) if isinstance(cell, float | np.floating) else str(cell)

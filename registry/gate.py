@@ -12,7 +12,7 @@ from modelyard.errors import UserError, suggestion
 from modelyard.job import Job
 from modelyard.model import Loss, Model
 from modelyard.registry.changes import biggest_changes
-from modelyard.registry.tolerance import is_clearly_worse, within_tolerance
+from modelyard.registry.tolerance import is_clearly_worse, widest_tolerance, within_tolerance
 from modelyard.registry.verdict import Verdict
 from modelyard.tables.columns import labels
 from modelyard.tables.table import Array, Table
@@ -117,7 +117,8 @@ def _judge_against(job: Job, challenger: Model, champion: Champion, fresh: Table
     (name, losses), *others = challenger.versus(champion.model, fresh).items()
     clumps = challenger.clumps(fresh)
     paired = compare(*losses, clumps)
-    test, figures = within_tolerance(paired, job.gate.tolerance), _figures(name, paired, len(fresh))
+    widest = widest_tolerance(len(np.unique(clumps)), challenger.counts_errors)
+    test, figures = within_tolerance(paired, widest, job.gate.tolerance), _figures(name, paired, len(fresh))
     interval, tolerance = (f"{test.low:+.1%}", f"{test.high:+.1%}"), f"{test.tolerance:.1%}"
     figures = Words(
         f"{figures.en} new to both, 95% interval {' to '.join(interval)}, tolerance {tolerance}",

@@ -1,4 +1,4 @@
-"""Append-only lists that belong to a model's name, kept in MLflow.
+"""Append-only lists, kept in MLflow.
 
 Entry n of a list is the parameter "list.n" of one run. MLflow lets a parameter be written once, so of two writers
 exactly one wins and the other reads again. There is no lock for a killed process to leave behind.
@@ -9,7 +9,7 @@ import json
 import os
 import secrets
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from modelyard.registry import store
 
@@ -33,57 +33,57 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-class Journal:
-    def __init__(self, client: "MlflowClient", name: str) -> None:
-        self.client, self.name = client, name
-        self._run: str | None = None
+class Journal(NamedTuple):
+    client: "MlflowClient"
+    run: str
 
-    def _found_run(self) -> str | None:
-        if self._run is None and (registered := store.registered_model(self.client, self.name)):
-            self._run = registered.tags.get(RUN_TAG)
-        return self._run
+    @classmethod
+    def new(cls, client: "MlflowClient", title: str) -> Self:
+        run = client.create_run(store.experiment(client, EXPERIMENT), run_name=title).info.run_id
+        client.set_terminated(run)
+        return cls(client, run)
 
-    def run(self) -> str:
-        """The run, which is made with the registered model. A name is taken only once, so all writers get the same."""
-        if found := self._found_run():
-            return found
-        run = self.client.create_run(store.experiment(self.client, EXPERIMENT), run_name=self.name).info.run_id
-        self.client.set_terminated(run)
-        with store.unless_it_exists():
-            self.client.create_registered_model(self.name, {RUN_TAG: run})
-        if self._found_run() is None:
-            self.client.set_registered_model_tag(self.name, RUN_TAG, run)
-        if self._found_run() != run:
-            self.client.delete_run(run)
-        return self.run()
+    @classmethod
+    def found(cls, client: "MlflowClient", name: str) -> Self | None:
+        registered = store.registered_model(client, name)
+        return cls(client, registered.tags[RUN_TAG]) if registered and RUN_TAG in registered.tags else None
+
+    @classmethod
+    def of(cls, client: "MlflowClient", name: str) -> Self:
+        """The model's own. It is made with the registered model, whose name is taken only once, so all get the same."""
+        while (journal := cls.found(client, name)) is None:
+            mine = cls.new(client, name)
+            with store.unless_it_exists():
+                client.create_registered_model(name, {RUN_TAG: mine.run})
+            if cls.found(client, name) is None:
+                client.set_registered_model_tag(name, RUN_TAG, mine.run)
+        return journal
 
     def lists(self) -> dict[str, list[Any]]:
-        run = self._found_run()
-        parameters = self.client.get_run(run).data.params if run else {}
+        parameters = self.client.get_run(self.run).data.params
         lists: dict[str, list[Any]] = {}
         for key in sorted(parameters, key=lambda key: int(key.rpartition(".")[2])):
             lists.setdefault(key.rpartition(".")[0], []).append(json.loads(parameters[key])["entry"])
         return lists
 
+    def restore(self) -> None:
+        """Someone may have tidied the run away in MLflow's pages, which leaves it readable but not writable."""
+        if self.client.get_run(self.run).info.lifecycle_stage == "deleted":
+            store.experiment(self.client, EXPERIMENT)
+            self.client.restore_run(self.run)
+
     def write(self, list_name: str, position: int, entry: Any) -> bool:
         """Make `entry` the one at `position`, which is the list's length as last read. False if another got there."""
         from mlflow import MlflowException
 
-        run, key = self.run(), f"{list_name}.{position + 1}"
+        key = f"{list_name}.{position + 1}"
         # The token tells this writer's own retried request from an equal entry of another's.
         value = json.dumps({"entry": entry, "token": secrets.token_hex(4)}, ensure_ascii=False)
-        if self.client.get_run(run).info.lifecycle_stage == "deleted":
-            store.experiment(self.client, EXPERIMENT)
-            if self.client.get_run(run).info.lifecycle_stage == "deleted":
-                self.client.restore_run(run)
+        self.restore()
         try:
-            self.client.log_param(run, key, value)
+            self.client.log_param(self.run, key, value)
         except MlflowException:
-            if (written := self.client.get_run(run).data.params.get(key)) is None:
+            if (written := self.client.get_run(self.run).data.params.get(key)) is None:
                 raise
             return bool(written == value)
         return True
-
-    def append(self, list_name: str, entry: Any) -> None:
-        while not self.write(list_name, len(self.lists().get(list_name, [])), entry):
-            pass

@@ -28,7 +28,7 @@ class Ledger:
     """As it stood when it was last read. `move` fails if it has changed since."""
 
     def __init__(self, client: "MlflowClient", name: str) -> None:
-        self.client, self.name, self.journal = client, name, Journal(client, name)
+        self.client, self.name, self.journal = client, name, Journal.of(client, name)
         self.entries: list[Entry] = []
         self.read()
 

@@ -14,6 +14,7 @@ from modelyard.job import NAME_PATTERN
 from modelyard.model import Model, load_folder
 from modelyard.model_format import MANIFEST
 from modelyard.registry import store
+from modelyard.registry.edit_log import EditLog
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -46,7 +47,8 @@ def load(model: str | os.PathLike[str]) -> Model:
         return load_folder(model)
     reference = parsed(model)
     with named_model(reference.name) as (client, registered):
-        return load_version(client, reference.name, version_of(client, registered, reference))
+        loaded = load_version(client, reference.name, version_of(client, registered, reference))
+    return loaded.with_edits(EditLog(reference.name).read())
 
 
 @contextmanager

@@ -50,7 +50,6 @@ def register_and_gate(candidate: Candidate, started: float) -> Registered:
         run_id, status = record_run(client, job, digests, candidate.evaluation, started), "FAILED"
         try:
             ledger = Ledger(client, job.name)
-            ledger.journal.run()
             with store.lock(f"model-{job.name}"):  # So that equal runs on one machine make one version.
                 reused = find_version(client, job.name, digests["fingerprint"])
                 version = reused or register_version(client, run_id, job, candidate.shipped, tags)

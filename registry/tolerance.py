@@ -7,6 +7,8 @@ from modelyard.components.evaluation.comparison import Comparison
 ONE_SIDE = 0.975
 """Of a two-sided 95% interval."""
 USUAL_TOLERANCE, WIDEST_TOLERANCE = 0.01, 0.25
+SMOOTH_WIDENING = 1.1
+"""Over the root of the number of groups: 2% for 3,000, and 4.5% for 600."""
 EQUAL_PASSES = 0.95
 """The tolerance is widened until a version that is just as good would pass this often."""
 
@@ -25,11 +27,21 @@ class Test(NamedTuple):
         return self.high <= self.tolerance
 
 
-def within_tolerance(paired: Comparison, given: float | None = None) -> Test:
+def widest_tolerance(units: int, counts_errors: bool) -> float:
+    """Answers that are worse also differ more, which would buy them a wider tolerance if the table's size set no limit.
+
+    A count of errors is so much noisier that under this limit no retrain would pass.
+    """
+    return (
+        WIDEST_TOLERANCE if counts_errors else min(max(USUAL_TOLERANCE, SMOOTH_WIDENING / units**0.5), WIDEST_TOLERANCE)
+    )
+
+
+def within_tolerance(paired: Comparison, widest: float, given: float | None = None) -> Test:
     scale = max(paired.rival_loss, 1e-12)
     worse, margin = (paired.loss - paired.rival_loss) / scale, paired.margin(ONE_SIDE) / scale
     luck = paired.margin(EQUAL_PASSES) / scale
-    tolerance = min(max(USUAL_TOLERANCE, margin + luck), WIDEST_TOLERANCE) if given is None else given
+    tolerance = min(max(USUAL_TOLERANCE, margin + luck), widest) if given is None else given
     return Test(worse - margin, worse + margin, tolerance, is_blunt=worse <= luck)
 
 

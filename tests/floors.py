@@ -13,6 +13,7 @@ FLOORS = [
     ["components.thresholds", "components.automl", "components.linker", "components.multimodal"],
     ["registry"],
     ["pipelines"],
+    ["serving"],
     ["cli"],
 ]
 HEIGHTS = {folder: height for height, floor in enumerate(FLOORS) for folder in floor}

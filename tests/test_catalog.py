@@ -14,7 +14,7 @@ import modelyard
 from modelyard import UserError
 from modelyard.components.multimodal import search
 from modelyard.components.multimodal.click_training import train_clicks
-from modelyard.components.multimodal.indexing import build_index, list_items
+from modelyard.components.multimodal.indexing import build_index, embed, list_items, shards
 from modelyard.tables.table import Table
 
 GALLERY = products(120, 1, 1000)
@@ -31,7 +31,8 @@ def share(results, **wanted):
 
 def reindexed(model, table):
     list_items(model.job.replacing(index="frame").given({"index": Table.of(table)}, {}), Path("items"))
-    return build_index(model, Path("items"), [])
+    embed(*shards(Path("items")).values(), Path("items"), Path("embedded"))
+    return build_index(model, Path("items"), [Path("embedded")])
 
 
 def test_search_by_text_by_photo_and_by_a_change(catalog):

@@ -10,7 +10,7 @@ from modelyard import UserError
 from modelyard.components.evaluation.comparison import compare
 from modelyard.job_file import load_job
 from modelyard.registry.gate import Champion, broken_limit, check_limits, judge
-from modelyard.registry.tolerance import within_tolerance
+from modelyard.registry.tolerance import widest_tolerance, within_tolerance
 from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Table
 
@@ -91,7 +91,7 @@ def test_limits_on_metrics():
         job({"segment": "plan"})
 
 
-@pytest.mark.parametrize(("worse_by", "least", "most"), [(0, 0.9, 1), (0.06, 0, 0.03), (-0.05, 1, 1)])
+@pytest.mark.parametrize(("worse_by", "least", "most"), [(0, 0.9, 1), (0.07, 0, 0.03), (-0.05, 1, 1)])
 def test_the_interval_resamples_whole_groups(worse_by, least, most):
     """Ten copies of each row must not make chance look like a difference."""
     random, units, passed = np.random.default_rng(0), np.arange(3000) // 10, []
@@ -99,5 +99,5 @@ def test_the_interval_resamples_whole_groups(worse_by, least, most):
         theirs = random.exponential(size=300)[units]
         ours = theirs + random.normal(worse_by, 0.25, 300)[units]
         paired = compare(lambda rows, ours=ours: ours[rows].mean(), lambda rows, old=theirs: old[rows].mean(), units)
-        passed.append(within_tolerance(paired).passes)
+        passed.append(within_tolerance(paired, widest_tolerance(300, counts_errors=False)).passes)
     assert least <= np.mean(passed) <= most

@@ -14,7 +14,7 @@ from modelyard.components.features.job import TableJob
 from modelyard.components.features.keys import Learned
 from modelyard.components.learners.ensemble import Blend, Ensemble
 from modelyard.components.learners.explaining import reasons
-from modelyard.components.learners.task import Task
+from modelyard.components.learners.task import METRICS, Task
 from modelyard.model import Answers, Loss, Model
 from modelyard.model_format import Files
 from modelyard.tables.table import Array, Table
@@ -100,6 +100,10 @@ class TableModel(Model):
     @property
     def loss_name(self) -> str:
         return self.task.loss_name
+
+    @property
+    def counts_errors(self) -> bool:
+        return METRICS[self.task.metric].higher_is_better
 
     def has_learned(self, table: Table) -> Array:
         return np.asarray(self.learned.covers(table))

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from modelyard.components.linker.model import Linked, LinkerModel
+from modelyard.components.linker.model import LinkerModel
 from modelyard.components.linker.records import category_columns
+from modelyard.components.linker.replay import Linked
 from modelyard.components.linker.rules import conflicts
 from modelyard.tables.table import Array
 

@@ -14,6 +14,7 @@ from modelyard.settings import OneOrMore
 class LinkerJob(TableJob):
     INPUTS: ClassVar[tuple[str, ...]] = (*TableJob.INPUTS, "rules", "masters")
     COLUMN_KEYS: ClassVar[tuple[str, ...]] = (*TableJob.COLUMN_KEYS, "text", "categories", "start", "end", "source")
+    LEARNS_FROM_EDITS: ClassVar[bool] = True
     ALLOWS_UNDATED_ROWS: ClassVar[bool] = True
     FIRST_USED: ClassVar[dict[str, Stage]] = TableJob.FIRST_USED | dict.fromkeys(
         ["precision", "suggest"], Stage.TRAINING

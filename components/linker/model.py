@@ -1,25 +1,30 @@
 """A trained linker."""
 
-from collections.abc import Iterable, Iterator
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
 
 from modelyard.components.evaluation.comparison import compare
 from modelyard.components.features.inference import refusing_blank
 from modelyard.components.features.keys import Learned, cell_hashes
 from modelyard.components.learners.ensemble import Graph
 from modelyard.components.linker.candidates import find_candidates
+from modelyard.components.linker.decisions import cells_of
 from modelyard.components.linker.gru import Gru
 from modelyard.components.linker.index import Index
 from modelyard.components.linker.job import LinkerJob
+from modelyard.components.linker.masters import EXAMPLES, MASTERS, Masters
 from modelyard.components.linker.promise import Promise
 from modelyard.components.linker.ranking import SHOWN, rank
 from modelyard.components.linker.records import hashed, read_records, sources
-from modelyard.components.linker.rules import Matches, Rule, match
+from modelyard.components.linker.replay import Linked, Replay
+from modelyard.components.linker.rules import match
+from modelyard.edits import EDITS, Action, Edit, as_json, edits_in, in_force
 from modelyard.errors import UserError
 from modelyard.model import Answers, Loss, Model
 from modelyard.model_format import Files
@@ -32,35 +37,14 @@ WRONG_LINK_COST = 10
 """Against exact-title look-up, a wrong link counts as this many records left to operators."""
 
 
-class Masters(BaseModel):
-    keys: list[str]
-    typed: list[int | float | str]
-    """As the user wrote each."""
-    names: list[str]
-    rules: list[Rule]
-
-
-class Linked(NamedTuple):
-    """Masters are positions, and -1 where there is none."""
-
-    records: pl.DataFrame
-    matches: Matches
-    candidates: Array
-    confidences: Array
-    none: Array
-    gru_master: Array
-    gru_chance: Array
-    decision: Array
-    master: Array
-
-
 class LinkerModel(Model):
     job: LinkerJob
     naive_name = "exact-title look-up"
 
     def __init__(self, job: LinkerJob, files: Files) -> None:
         super().__init__(job, files)
-        self.masters = Masters.model_validate_json(files["masters.json"])
+        self.edits = edits_in(files)
+        self.masters = Masters.model_validate_json(files[MASTERS]).with_those_of(self.edits)
         self.promise = Promise.model_validate_json(files["promise.json"])
         self._positions: dict[str | None, int] = {key: number for number, key in enumerate(self.masters.keys)}
 
@@ -91,7 +75,51 @@ class LinkerModel(Model):
     def positions(self, keys: Iterable[str | None]) -> Array:
         return np.array([self._positions.get(key, -1) for key in keys], np.int64)
 
+    @property
+    def optional_columns(self) -> list[str]:
+        return [self.job.id] if self.job.id and self.edits else []
+
+    @cached_property
+    def examples(self) -> list[list[str]]:
+        """A few past titles of each master. A model may have been saved without them."""
+        return list(json.loads(self.files.get(EXAMPLES, b"[]")))
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(self.job, self.masters, self.edits, self.learned.covers)
+
+    def with_edits(self, edits: Sequence[Edit]) -> Self:
+        if not edits and not self.edits:
+            return self
+        edited = type(self)(self.job, self.files | {EDITS: as_json(in_force(edits))})
+        edited._parts, edited.learned, edited.examples = self._parts, self.learned, self.examples
+        return edited
+
+    def edits_from(self, table: Table, action: Action | None) -> list[Edit]:
+        if action:
+            return super().edits_from(table, action)
+        column = self.job.target if table.find(self.job.target) else "master"
+        masters = zip(labels(table[column]), cells_of(self.job, table), strict=True)
+        edits = [Edit(action="link", master=master, record=record) for master, record in masters if master]
+        for key in {edit.master for edit in edits} - self._positions.keys():
+            self.check_new_master(key or "", table.source)
+        read_records(self.job, table)
+        return edits
+
+    def check_new_master(self, key: str, place: str) -> None:
+        if key in self._positions:
+            raise UserError(place, f"There already is a master {key!r}.", "Link to it, or choose another id.")
+        if self.masters.are_numbers and not re.fullmatch(r"-?[1-9][0-9]{0,17}|0", key):
+            raise UserError(place, f"Masters' ids are whole numbers, and {key!r} is none.", "Give a number.")
+
+    def check_edits(self) -> None:
+        self.link(self.replay.decisions.table.sample(1))
+
     def link(self, table: Table) -> Linked:
+        linked = self.unedited_link(table)
+        return self.replay.over(table, linked) if self.edits else linked
+
+    def unedited_link(self, table: Table) -> Linked:
         records, (index, gru, ranker) = read_records(self.job, table), self._parts
         pieces = [(np.empty((0, SHOWN), int), np.empty((0, SHOWN)), np.empty(0), np.empty(0, int), np.empty(0))]
         for chunk in records.iter_slices(CHUNK_ROWS):
@@ -156,7 +184,7 @@ class LinkerModel(Model):
         return super().clumps(table) if self.job.group else cell_hashes(table, self.job.target, "id")
 
     def linked_keys(self, table: Table) -> Array:
-        return np.asarray(self._keys[self.link(table).master])
+        return np.array([self.masters.merged.get(key, key) for key in self._keys[self.link(table).master]], object)
 
     def _judged(self, table: Table) -> tuple[Array, Array]:
         """Which records count, being checked ones that this model's rules miss, and each one's true master."""
@@ -165,6 +193,7 @@ class LinkerModel(Model):
 
     def _loss(self, table: Table, said: Array, wrong_link_cost: float) -> Loss:
         counted, truth = self._judged(table)
+        said = np.array([self.masters.merged.get(key, key) for key in said], object)
         costs = np.select([said == truth, said.astype(bool)], [0, wrong_link_cost], 1) * counted
         return lambda rows: float(costs[rows].sum() / max(1, counted[rows].sum()))
 

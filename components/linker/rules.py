@@ -87,9 +87,10 @@ def conflicts(rules: list[Rule], matches: Matches) -> list[tuple[int, int, int]]
 
 
 def read_rules(job: LinkerJob) -> list[Rule]:
-    if job.rules is None:
-        return []
-    table = job.table("rules")
+    return rules_in(job, job.table("rules")) if job.rules else []
+
+
+def rules_in(job: LinkerJob, table: Table) -> list[Rule]:
     master = table.find(job.target) or "master"
     table.require([master])
     known = [master, "title", *job.categories, *(["weekday", "from", "to"] if job.start else [])]
@@ -123,6 +124,8 @@ def _rule(job: LinkerJob, table: Table, position: int, cells: dict[str, str], ma
         cause = f"{cells['weekday']!r} is not a weekday."
         raise table.cell_error("weekday", position, cause, "Write it like mon, 月, sat sun or mon-fri.")
     title, first, last = read_title(cells.get("title", "")), hours("from", 0), hours("to", 24)
+    if "title" in cells and not title.text and not title.episode:
+        raise table.cell_error("title", position, "This title would match every record.", "Write some of its words.")
     return Rule(
         row=table.row_numbers[position],
         master=cells[master],

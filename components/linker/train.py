@@ -1,5 +1,6 @@
 """Train a linker, one step at a time. `modelyard.kinds.Trainer` describes the steps."""
 
+import json
 from functools import partial
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import polars as pl
 from pydantic import BaseModel
 
 from modelyard.components.features.keys import Identity, Learned
-from modelyard.components.features.rows import read_summary, split_rows, write_rows
+from modelyard.components.features.rows import Split, read_summary, split_rows, write_rows
+from modelyard.components.features.splits import times
 from modelyard.components.learners.member import Deadline
 from modelyard.components.linker import gru
+from modelyard.components.linker.edited_rows import with_decisions, with_merges
 from modelyard.components.linker.history import (
     HISTORY,
     OLD,
@@ -22,11 +25,14 @@ from modelyard.components.linker.history import (
 )
 from modelyard.components.linker.index import Index
 from modelyard.components.linker.job import LinkerJob
-from modelyard.components.linker.model import LinkerModel, Masters
+from modelyard.components.linker.masters import EXAMPLES, MASTERS, Masters, survivors
+from modelyard.components.linker.model import LinkerModel
 from modelyard.components.linker.rules import conflicts, read_rules
 from modelyard.components.linker.settling import has_master, settle
+from modelyard.components.linker.titles import LONGEST
 from modelyard.errors import quoted
 from modelyard.job import Stage
+from modelyard.model_format import write_files
 from modelyard.tables import cells
 from modelyard.tables.columns import labels, mapped
 from modelyard.tables.handover import load_table
@@ -35,7 +41,7 @@ from modelyard.words import tell
 
 __all__ = ["assemble", "plan", "prepare", "settle", "split", "train_part"]
 
-MASTERS = "masters.json"
+SHOWN_EXAMPLES = 3
 GRU_SHARE = 0.2
 """Of the budget, for each of the two GRUs."""
 GRU_ROWS_A_SECOND, REPLAYED_A_SECOND = 4000, 60
@@ -50,7 +56,16 @@ class GruPart(BaseModel):
 
 
 def split(job: LinkerJob, rows: Path, *, hold_out: bool) -> None:
-    divided = split_rows(job, partial(has_master, job), hold_out=hold_out)
+    def split_of(data: Table) -> Split:
+        merged = job.with_table("data", with_merges(job, data))
+        if isinstance(job.holdout, str):
+            merged = merged.with_table("holdout", with_merges(job, job.table("holdout")))
+        return split_rows(merged, partial(has_master, job), hold_out=hold_out)
+
+    divided = split_of(job.table("data"))
+    if job.edits:
+        # Held-out rows stay as the data has them: a decision on one is neither learned nor used as its truth.
+        divided = divided._replace(training=split_of(with_decisions(job, job.table("data"))).training)
     write_rows(job, divided, int((~has_master(job, job.table("data"))).sum()), rows, hold_out=hold_out)
     (rows / MASTERS).write_text(_masters(job, divided.training).model_dump_json(), encoding="utf-8")
 
@@ -61,6 +76,7 @@ def _masters(job: LinkerJob, training: Table) -> Masters:
     typed = dict(zip(labels(column), column.to_list(), strict=True))
     listed, names = listed_masters(job) if job.masters else (pl.Series([]), [])
     named = dict(zip(labels(listed), names, strict=True))
+    named |= {edit.master: edit.name for edit in job.edits if edit.action == "create" and edit.master in typed}
     if unknown := [rule.row for rule in rules if rule.master not in typed and rule.master not in named]:
         tell(f"The rules in rows {quoted(unknown)} name masters that no training record has. Check their spelling.")
     keys = sorted(filter(None, {*typed, *named, *(rule.master for rule in rules)}))
@@ -70,7 +86,9 @@ def _masters(job: LinkerJob, training: Table) -> Masters:
     values = (
         values if isinstance(values[0], int) and len(set(map(type, values))) == 1 else [str(value) for value in values]
     )
-    return Masters(keys=keys, typed=values, names=[named.get(key) or "" for key in keys], rules=rules)
+    return Masters(
+        keys=keys, typed=values, names=[named.get(key) or "" for key in keys], rules=rules, merged=survivors(job.edits)
+    )
 
 
 def prepare(job: LinkerJob, rows: Path, features: Path) -> None:
@@ -89,10 +107,22 @@ def prepare(job: LinkerJob, rows: Path, features: Path) -> None:
 
     identity = Identity.of(job)
     files = Learned([(identity, identity.keys(table))], read_summary(rows).last_time).files()
-    features.mkdir(parents=True, exist_ok=True)
+    examples: list[list[str]] = [[] for _ in masters.keys]
+    latest = pl.col("title").filter(pl.col("title") != "").reverse().unique(maintain_order=True).head(SHOWN_EXAMPLES)
+    written = pl.DataFrame({"master": links, "title": table[job.text[0]].cast(pl.String).str.head(LONGEST)})
+    for number, titles in (
+        (written[np.argsort(times(job, table), kind="stable")] if job.time else written)
+        .group_by("master")
+        .agg(latest)
+        .iter_rows()
+    ):
+        examples[number] = titles
+    write_files(
+        features,
+        files
+        | {MASTERS: masters.model_dump_json().encode(), EXAMPLES: json.dumps(examples, ensure_ascii=False).encode()},
+    )
     history.write_parquet(features / HISTORY, compression="lz4")
-    for name, content in (files | {MASTERS: masters.model_dump_json().encode()}).items():
-        (features / name).write_bytes(content)
 
 
 def plan(job: LinkerJob, features: Path) -> dict[str, str]:

@@ -41,8 +41,7 @@ def list_items(job: CatalogJob, items: Path) -> None:
     listed = listing.list_photos(job, table.with_columns(listing.ids(job, table).alias(listing.ID)))
     listing.report_skipped(listed.skipped, len(table), table.source)
     items.mkdir(parents=True, exist_ok=True)
-    unneeded = [CONTENT, *([] if job.id == job.image else [table.find(job.image or "") or ""])]
-    save_table(Table(listed.table.frame.drop(unneeded), table.source, listed.table.row_numbers), items, "items")
+    save_table(listed.table.without(CONTENT, table[job.image or ""].name), items, "items")
     write_orders(job, items, [listed.table], [])
 
 

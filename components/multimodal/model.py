@@ -4,24 +4,27 @@ import base64
 import binascii
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import polars as pl
+from PIL import Image
 
 from modelyard.components.multimodal import listing, photos, scoring
 from modelyard.components.multimodal.captions import Captioner
 from modelyard.components.multimodal.clicks import CLICKS, ClickModel
+from modelyard.components.multimodal.edited_index import additions, edited
 from modelyard.components.multimodal.embedding import Embedder
-from modelyard.components.multimodal.index import ITEMS, Index, attribute_column
+from modelyard.components.multimodal.index import Index, attribute_column
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.listing import PHOTO, THUMBNAIL
 from modelyard.components.multimodal.reading import OWN_WORDS, Reader
 from modelyard.components.multimodal.search import Example, Query, Searcher, Where
 from modelyard.components.multimodal.spaces import JOINT, LOOKS, Projection, load_space
 from modelyard.components.multimodal.splitting import LEARNED, Learned
+from modelyard.edits import EDITS, Action, Edit, as_json, edits_in, in_force
 from modelyard.errors import UserError, quoted
 from modelyard.extras import require
 from modelyard.model import Answers, Frame, Loss, Model
@@ -45,7 +48,8 @@ class Seen(NamedTuple):
 
 class CatalogModel(Model):
     job: CatalogJob
-    must_beat_naive = False
+    must_beat_naive = gains_from_merging = False
+    most_served_rows = 128
 
     def __init__(self, job: CatalogJob, files: Files) -> None:
         require("catalog")
@@ -60,13 +64,62 @@ class CatalogModel(Model):
         return Captioner(self.files, self.reader.attributes)
 
     @cached_property
-    def index(self) -> Index:
-        assert ITEMS in self.files, "Only a model that is still being evaluated has no index."
+    def unedited_index(self) -> Index:
         return Index.from_files(self.files)
+
+    @cached_property
+    def index(self) -> Index:
+        edits = edits_in(self.files)
+        return edited(self.job, self.unedited_index, edits, self._index_of_added) if edits else self.unedited_index
+
+    def _index_of_added(self, listed: Table) -> Index:
+        """Their features are kept in memory, so that the next edit embeds only its own photos."""
+        raw = self.see(listed, keep=not self.is_served).raw
+        self.embedder.known |= zip(listed[PHOTO], raw.astype(np.float16), strict=True)
+        return self.index_of(listed)
+
+    def with_edits(self, edits: Sequence[Edit]) -> Self:
+        if not edits and EDITS not in self.files:
+            return self
+        model = type(self)(self.job, self.files | {EDITS: as_json(in_force(edits))})
+        model.embedder.known, model.unedited_index, model.captioner = (
+            self.embedder.known,
+            self.unedited_index,
+            self.captioner,
+        )
+        return model
+
+    def edits_from(self, table: Table, action: Action | None) -> list[Edit]:
+        job = self.job if self.job.id or not table.find("id") else self.job.replacing(id="id")
+        if not job.id and table[self.columns[0]].dtype != pl.String:
+            raise UserError(table.source, "These products have no ids.", "Add a column called `id`.")
+        ids = listing.ids(job, table)
+        if action == "remove":
+            for row, key in enumerate(labels(ids)):
+                if key not in self.index.rows_by_key:
+                    raise table.cell_error(ids.name, row, f"The index has no item {key!r}.", "Check the id.")
+            return [Edit(action="remove", item=key) for key in dict.fromkeys(labels(ids))]
+        listed = self.listed(table.with_columns(ids.alias(listing.ID)), self.columns[0])
+        listing.report_skipped(listed.skipped, len(table), table.source)
+        return additions(self.job, listed.table)
+
+    def check_edits(self) -> None:
+        self.index  # noqa: B018 (Building it replays them.)
 
     @property
     def columns(self) -> list[str]:
         return [self.job.image or ""]
+
+    @property
+    def column_types(self) -> dict[str, str]:
+        return {self.columns[0]: "image"}
+
+    def example_row(self) -> dict[str, Any]:
+        return {self.columns[0]: base64.b64encode(photos.thumbnail(Image.new("RGB", (1, 160), "red"))).decode()}
+
+    def warm_up(self) -> None:
+        super().warm_up()
+        self.search(pl.DataFrame({"text": ["red"]}), k=1)
 
     def see(self, listed: Table, keep: bool = False) -> Seen:
         """`listed` is as `listing.list_photos` gives it."""
@@ -99,12 +152,12 @@ class CatalogModel(Model):
             yield table, answers
         listing.report_skipped(skipped, rows, table.source, TOLERATED_IN_PREDICTION)
 
-    def index_of(self, listed: Table, keep: bool = False) -> Index:
+    def index_of(self, listed: Table) -> Index:
         """An item's own attributes, where it states them, replace the predicted ones."""
         attributes, parts = self.reader.attributes, []
         for rows in np.array_split(np.arange(len(listed)), 1 + len(listed) // CHUNK_PHOTOS):
             table = listed.take(rows)
-            raw, looks, chances = self.see(table, keep)
+            raw, looks, chances = self.see(table)
             stated = listing.attribute_columns(self.job, table)
             for span, values in zip(attributes.spans, attributes.numbered(stated, len(table)).T, strict=True):
                 chances[values >= 0, span] = 0
@@ -251,9 +304,8 @@ def _decoded(table: Table, column: str) -> list[photos.Source]:
     """A request's images are base64. No cell of one is ever taken for a path or an address."""
 
     def decoded(row: int, cell: Any) -> bytes:
-        written: Any = cell.get("b64") if isinstance(cell, dict) else cell
         try:
-            return written if isinstance(written, bytes) else base64.b64decode("".join(written.split()), validate=True)
+            return base64.b64decode("".join(cell.split()), validate=True)
         except (binascii.Error, AttributeError, ValueError):
             fix = "Send the file's bytes in base64; a server reads no path and fetches no address."
             raise table.cell_error(column, row, "This is not an image in base64.", fix) from None

@@ -24,7 +24,7 @@ def _dictionary() -> Any:
 
 
 def _morphemes(text: str) -> Any:
-    return _dictionary().create().tokenize(text)  # A tokenizer cannot be shared between threads.
+    return _dictionary().tokenizer().tokenize(text)  # A tokenizer cannot be shared between threads.
 
 
 def pieces(text: str, own_words: Sequence[str] = ()) -> list[str]:

@@ -54,7 +54,7 @@ def split(job: CatalogJob, rows: Path, *, hold_out: bool) -> None:
     listings = [listing.list_photos(job, job.table(key)) for key in keys]
     for key, listed in zip(keys, listings, strict=True):
         listing.report_skipped(listed.skipped, len(job.table(key)), job.table(key).source)
-    data, *given = (Table(t.frame.drop(job.image or []), t.source, t.row_numbers) for t in with_units(job, listings))
+    data, *given = (table.without(table[job.image or ""].name) for table in with_units(job, listings))
     if given:
         tested = np.isin(data[UNIT].to_numpy(), given[0][UNIT].to_numpy())
     else:
@@ -82,11 +82,7 @@ def split(job: CatalogJob, rows: Path, *, hold_out: bool) -> None:
 
         files[GIVEN_VECTORS] = packed(read_word_vectors(local_copy(job.word_vectors)))
     write_files(rows, files)
-    save_table(
-        Table(training.frame.drop(listing.CONTENT, listing.THUMBNAIL), data.source, training.row_numbers),
-        rows,
-        "training",
-    )
+    save_table(training.without(listing.CONTENT, listing.THUMBNAIL), rows, "training")
     save_table(held_out, rows, "holdout")
     texts = [*listing.descriptions(job, training), *listing.descriptions(job, held_out), *attributes.phrase_texts]
     write_orders(job, rows, [training, held_out], texts if encoders.reads_text(job) else [])

@@ -109,7 +109,8 @@ def _parsed(table: Table, name: str, column_type: ColumnType) -> Array:
         return read_as(column_type)
     except ValueError:
         texts = distinct_texts(table[name])
-    spelling, strays = spelling_of(texts, column_type), set(unreadable(texts, column_type))
+    spelling = None if table.has_unrelated_rows else spelling_of(texts, column_type)
+    strays = set(unreadable(texts, column_type))
     # Another spelling may read the rest only if no cell means something else in it.
     if spelling is None or any(PARSERS[spelling](text) != PARSERS[column_type](text) for text in set(texts) - strays):
         raise unreadable_cell(table, name, column_type)

@@ -3,7 +3,7 @@
 import sys
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -51,6 +51,8 @@ class Table:
     row_numbers: Array
     """As a spreadsheet numbers a file's rows; from 1 in Parquet files and frames."""
     delimiter: str = ""
+    has_unrelated_rows: bool = False
+    """They come from several requests, so one row's spelling must not decide how another is read."""
 
     @staticmethod
     def of(frame: Any, source: str = "the frame", columns: Iterable[str] | None = None) -> "Table":
@@ -89,14 +91,17 @@ class Table:
     def take(self, rows: Array) -> "Table":
         """The rows at these positions, or those that this mask marks."""
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return Table(self.frame[positions], self.source, self.row_numbers[positions], self.delimiter)
+        return replace(self, frame=self.frame[positions], row_numbers=self.row_numbers[positions])
 
     def sample(self, most: int) -> "Table":
         """At most `most` rows, always the same ones."""
         return self if len(self) <= most else self.take(np.random.default_rng(0).permutation(len(self))[:most])
 
     def with_columns(self, *columns: pl.Series) -> "Table":
-        return Table(self.frame.with_columns(columns), self.source, self.row_numbers, self.delimiter)
+        return replace(self, frame=self.frame.with_columns(columns))
+
+    def without(self, *names: str) -> "Table":
+        return replace(self, frame=self.frame.drop(names))
 
     def cell_error(self, name: str, position: int, cause: str, fix: str) -> UserError:
         return UserError(f"{self.source}, row {self.row_numbers[position]}, column {name!r}", cause, fix)

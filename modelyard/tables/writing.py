@@ -8,18 +8,19 @@ from pathlib import Path
 import polars as pl
 
 from modelyard.errors import UserError
-from modelyard.storage import written_whole
+from modelyard.locations import written
 from modelyard.tables.reading import PARQUET_SUFFIXES, TABLE_SUFFIXES
 
 FORMULA = r"^[=@\t\r]|^[+-]."
 PLAIN_NUMBER = r"^[+-][0-9.]+$"
 
 
-def write_table(batches: Iterable[pl.DataFrame], path: Path) -> int:
-    """Write the batches, of which there is at least one, and count their rows. A failure leaves `path` as it was."""
+def write_table(batches: Iterable[pl.DataFrame], location: str | Path) -> int:
+    """Write the batches, of which there is at least one, and count their rows. A failure leaves the file as it was."""
+    path = Path(location)
     if path.suffix.lower() not in TABLE_SUFFIXES:
         raise UserError(str(path), "This kind of file cannot be written.", "End the name with .csv or .parquet.")
-    with written_whole(path) as draft:
+    with written(location) as draft:
         return (_write_parquet if path.suffix.lower() in PARQUET_SUFFIXES else _write_csv)(batches, draft)
 
 

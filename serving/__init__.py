@@ -1,0 +1,1 @@
+"""The HTTP server, the search page and the review page."""

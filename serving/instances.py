@@ -1,0 +1,90 @@
+"""Between a request's JSON instances and the model's tables."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from modelyard.errors import UserError, suggestion
+from modelyard.model import Model
+from modelyard.tables.table import Table, find_header
+
+Instances = list[dict[str, Any]]
+SOURCE = "instances"
+EXACT_IN_A_FLOAT = 2**53
+NOTHING = type(None)
+
+
+def instances_in(body: Any, most: int, key: str = SOURCE) -> Instances:
+    rows = body.get(key) if isinstance(body, dict) else None
+    if not isinstance(rows, list):
+        raise UserError("the body", f"It has no list of {key}.", f'Send {{"{key}": [{{"column": "value"}}]}}.')
+    if len(rows) > most:
+        raise TooLarge(
+            key, f"There are {len(rows):,}, and this model takes {most:,} a request.", "Send fewer at a time."
+        )
+    if set(map(type, rows)) - {dict}:
+        row = next(number for number, instance in enumerate(rows, 1) if not isinstance(instance, dict))
+        raise UserError(f"{key}, row {row}", "This is not an object.", 'Write it like {"column": "value"}.')
+    return rows
+
+
+class TooLarge(UserError):
+    """The request is past a limit on its size."""
+
+
+def table_of(rows: Instances, required: Collection[str], optional: Iterable[str] = (), merged: bool = False) -> Table:
+    columns = [_series(name, _values(rows, name, name in required)) for name in dict.fromkeys([*required, *optional])]
+    return Table(pl.DataFrame(columns), SOURCE, np.arange(1, len(rows) + 1), has_unrelated_rows=merged)
+
+
+def _values(rows: Instances, name: str, required: bool) -> list[Any]:
+    try:
+        return [row[name] for row in rows]
+    except KeyError:
+        headers = [find_header(name, row) for row in rows]
+    if required and None in headers:
+        number = headers.index(None)
+        nearest = suggestion(name, rows[number]) if rows[number] else ""
+        fix = "Add it, as null if it is not known." + (
+            f" {nearest.replace('you mean', 'you send it as')}" if nearest.startswith("Did") else ""
+        )
+        raise UserError(f"{SOURCE}, row {number + 1}, column {name!r}", "The field is missing.", fix)
+    return [row[header] if header is not None else None for row, header in zip(rows, headers, strict=True)]
+
+
+def _series(name: str, values: list[Any]) -> pl.Series:
+    """Values of mixed types are read as a CSV file's cells would be, so that no row changes how another is read."""
+    types = set(map(type, values)) - {NOTHING}
+    if types & {dict, list}:
+        values = [_scalar(name, row, value) for row, value in enumerate(values, 1)]
+    elif types <= {str} or types == {bool}:
+        return pl.Series(name, values, pl.Boolean if bool in types else pl.String)
+    elif types == {float} or (
+        types <= {int, float} and max(map(abs, filter(None, values)), default=0) < EXACT_IN_A_FLOAT
+    ):
+        return pl.Series(name, values, pl.Int64 if types == {int} else pl.Float64, strict=False)
+    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
+
+
+def _scalar(name: str, row: int, value: Any) -> Any:
+    value = value["b64"] if isinstance(value, dict) and value.keys() == {"b64"} else value  # Vertex's form for bytes.
+    if isinstance(value, dict | list):
+        raise UserError(f"{SOURCE}, row {row}, column {name!r}", "This is not one value.", "Send a text or a number.")
+    return value
+
+
+def predictions(model: Model, rows: Instances, merged: bool = False, explain: bool = False) -> Instances:
+    id_column = model.job.id
+    [(_, answers)] = model.answer([table_of(rows, model.columns, model.optional_columns, merged)], explain)
+    columns = {name: values.tolist() for name, values in answers.items()}
+    if not id_column:
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    # An id goes back exactly as it came, and only to those who sent one.
+    names, ids = [id_column, *columns], _values(rows, id_column, required=False)
+    said = [dict(zip(names, row, strict=True)) for row in zip(ids, *columns.values(), strict=True)]
+    for answer in said if None in ids else []:
+        if answer[id_column] is None:
+            del answer[id_column]
+    return said
