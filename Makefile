@@ -1,13 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-images lint locks
 
 demo: .venv/installed
 	$(BIN)/modelyard demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Needs buildah or Docker. BASE_IMAGE and BUILD_OPTIONS are passed on to the builds.
+test-images: .venv/installed-dev
+	$(BIN)/pytest -m images
+
+locks: .venv/installed-dev
+	for variant in serving serving-catalog; do \
+	  $(BIN)/uv pip compile --quiet --no-header --no-annotate --constraint constraints.txt \
+	    images/$$variant.in > images/$$variant.lock; \
+	done
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

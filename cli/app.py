@@ -21,6 +21,7 @@ app = typer.Typer(
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 Name = Annotated[str, typer.Argument(help="The model's name.")]
 ModelName = Annotated[str, typer.Argument(help="NAME (the champion), NAME@challenger, NAME/VERSION or a folder.")]
+CloudJob = Annotated[str | None, typer.Option(help="A job file whose `cloud` section to use, beside the environment.")]
 InLanguage = Annotated[Language, typer.Option(help="The report's language.")]
 
 

@@ -6,6 +6,7 @@ import modelyard
 from modelyard.cli.app import show
 from modelyard.cli.running import run_and_show
 from modelyard.kinds import kind_named
+from modelyard.pipelines.outcome import RunResult
 from modelyard.words import Language, tell
 
 EXAMPLES = Path(modelyard.__file__).parent / "examples"
@@ -15,7 +16,7 @@ SHOWN_ROWS = 6
 def run_demo(kind: str, language: Language, as_json: bool) -> None:
     job_file = EXAMPLES / kind_named(kind, "KIND").name / "job.yaml"
     result = run_and_show(job_file, {"language": language}, as_json)
-    if not as_json:
+    if isinstance(result, RunResult) and not as_json:
         _show_predictions(job_file, f"{result.name}/{result.version}")
 
 

@@ -8,11 +8,13 @@ from typing import Annotated, Literal
 import typer
 
 import modelyard
-from modelyard.cli import catalog_commands, edit_commands, registry_commands  # noqa: F401 (Importing them adds their commands.)
-from modelyard.cli.app import NOT_PROMOTED, WRONG_INPUT, AsJson, InLanguage, ModelName, app, finish
+from modelyard.cli import catalog_commands, cloud_commands, edit_commands, registry_commands  # noqa: F401 (Importing them adds their commands.)
+from modelyard.cli.app import NOT_PROMOTED, WRONG_INPUT, AsJson, CloudJob, InLanguage, ModelName, app, finish
 from modelyard.errors import StepError, UserError
 from modelyard.process import expect_short_life
 from modelyard.words import tell
+
+Where = Literal["local", "vertex", "kubeflow"]
 
 
 def _show_version(asked: bool) -> None:
@@ -58,36 +60,52 @@ def init(
 
 @app.command()
 def run(
-    job: Annotated[Path, typer.Argument(help="The job file.")],
-    on: Annotated[Literal["local"], typer.Option(help="Where the pipeline runs.")] = "local",
+    job: Annotated[str, typer.Argument(help="The job file, local or gs://.")],
+    on: Annotated[Where, typer.Option(help="Where the pipeline runs.")] = "local",
     require_promotion: Annotated[bool, typer.Option("--require-promotion", help="Exit 3 unless promoted.")] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Submit a remote run, and do not follow it.")] = False,
+    schedule: Annotated[str | None, typer.Option(metavar="CRON", help="Create or update a recurring run.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a job's pipeline: train, evaluate, register and gate."""
     from modelyard.cli.running import run_and_show
     from modelyard.registry.store import refuse_fresh_runner
 
+    if require_promotion and (no_wait or schedule):
+        raise UserError("--require-promotion", "There is no verdict without waiting.", "Leave one option out.")
     refuse_fresh_runner()
-    if not run_and_show(job, {}, as_json).promoted and require_promotion:
+    result = run_and_show(job, {}, as_json, on=on, wait=not no_wait, schedule=schedule)
+    if require_promotion and not getattr(result, "promoted", False):
         raise typer.Exit(NOT_PROMOTED)
 
 
 @app.command()
 def predict(
     model: ModelName,
-    table: Annotated[Path, typer.Argument(metavar="INPUT", help="A CSV or Parquet table.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .csv or .parquet file to write.")],
+    table: Annotated[str, typer.Argument(metavar="INPUT", help="A table, local or gs://.")],
+    output: Annotated[str, typer.Option("--output", "-o", help="The .csv, .xlsx or .parquet file to write.")],
     explain: Annotated[bool, typer.Option("--explain", help="Add each row's top three reasons.")] = False,
+    on: Annotated[Where | None, typer.Option(help="Run the batch-prediction pipeline there.")] = None,
+    shard_rows: Annotated[int, typer.Option(min=1, help="With --on, the rows of each parallel task.")] = 500_000,
+    job: CloudJob = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict a file of any size, a batch at a time."""
-    from modelyard.tables.reading import read_batches
-    from modelyard.tables.writing import write_table
-
     _refuse_overwriting(table, output)
-    batches = read_batches(table)
-    rows = write_table(modelyard.load(model).predict_batches(batches, explain), output)
-    finish(as_json, f"Wrote {rows:,} rows to {output}", rows=rows, output=str(output))
+    if on:
+        from modelyard.cli.running import Terminal
+        from modelyard.job_file import read_sections
+        from modelyard.pipelines.running import predict_in_shards
+
+        arguments = {"model": model, "table": table, "output": output, "explain": explain, "shard_rows": shard_rows}
+        rows = predict_in_shards(arguments, on, read_sections(job)[0], Terminal())
+    else:
+        from modelyard.tables.reading import read_batches
+        from modelyard.tables.writing import write_table
+
+        batches = read_batches(table)
+        rows = write_table(modelyard.load(model).predict_batches(batches, explain), output)
+    finish(as_json, f"Wrote {rows:,} rows to {output}", rows=rows, output=output)
 
 
 @app.command()
@@ -123,19 +141,6 @@ def report(
     finish(as_json, f"Report: {output}", report=str(output))
 
 
-@app.command("compile")
-def compile_(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write into.")],
-    image: Annotated[str | None, typer.Option(help="The container image that runs the steps.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Write each kind's Kubeflow pipeline as YAML."""
-    from modelyard.pipelines.dag import DEFAULT_IMAGE, compile_pipelines
-
-    paths = [str(path) for path in compile_pipelines(output, image or DEFAULT_IMAGE)]
-    finish(as_json, f"Wrote {', '.join(paths)}", pipelines=paths)
-
-
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on, on loopback.")] = 5000) -> None:
     """Open MLflow's pages, to compare runs and versions."""
@@ -144,8 +149,8 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port to lis
     serve_ui(port)
 
 
-def _refuse_overwriting(source: Path, output: Path) -> None:
-    if source.exists() and output.exists() and source.samefile(output):
+def _refuse_overwriting(source: str | Path, output: str | Path) -> None:
+    if source == output or (Path(source).exists() and Path(output).exists() and Path(source).samefile(output)):
         raise UserError(str(output), "This is the input file.", "Write to another path.")
 
 

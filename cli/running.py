@@ -8,8 +8,9 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from modelyard.pipelines.local import RunResult, run_locally
+from modelyard.pipelines.outcome import RunResult, Submitted
 from modelyard.pipelines.progress import Display, Step
+from modelyard.pipelines.running import run_job
 
 NAME_WIDTH = 32
 
@@ -31,16 +32,22 @@ class Terminal(Display):
         self.console.print(f"  {text}", style="dim")
 
 
-def run_and_show(job: Path, overrides: dict[str, Any], as_json: bool) -> RunResult:
+def run_and_show(job: str | Path, overrides: dict[str, Any], as_json: bool, **options: Any) -> RunResult | Submitted:
     terminal = Terminal()
     with terminal.status:
-        result = run_locally(job, overrides, terminal)
+        result = run_job(job, overrides, terminal, **options)
+    if as_json:
+        print(json.dumps(dataclasses.asdict(result)))
+    if isinstance(result, Submitted):
+        if options["schedule"]:
+            terminal.console.print(f"{result.name} is scheduled: {result.console}")
+        return result
     role, colour = ("champion", "green") if result.promoted else ("challenger", "yellow")
     headline = (f"\n{result.name} version {result.version} is {role}. ", f"bold {colour}")
     terminal.console.print(Text.assemble(headline, result.reason))
     terminal.console.print(f"Report: {result.report}")
     if result.scores:
         terminal.console.print(f"The champion's answers for the population: {result.scores}")
-    if as_json:
-        print(json.dumps(dataclasses.asdict(result)))
+    if result.endpoint:
+        terminal.console.print(f"Deployed to {result.endpoint}")
     return result

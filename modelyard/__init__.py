@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from modelyard.components.thresholds.table_report import report
     from modelyard.errors import UserError
     from modelyard.pipelines.in_process import fit
-    from modelyard.pipelines.local import run
+    from modelyard.pipelines.running import run
     from modelyard.registry.champions import history, models, promote, rollback
     from modelyard.registry.editing import add_items, export_edits, import_edits, remove_items
     from modelyard.registry.names import load
@@ -28,7 +28,7 @@ _HOMES = {
     **dict.fromkeys(["add_items", "export_edits", "import_edits", "remove_items"], "registry.editing"),
     "load": "registry.names",
     "report": "components.thresholds.table_report",
-    "run": "pipelines.local",
+    "run": "pipelines.running",
 }
 
 

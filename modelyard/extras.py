@@ -14,4 +14,6 @@ MODULES = {
 def require(extra: str) -> None:
     for module in MODULES[extra]:
         if importlib.util.find_spec(module) is None:
-            raise UserError(module, "This library is not installed.", f"Run: pip install 'modelyard[{extra}]'")
+            raise UserError(
+                module, "This library is not installed.", f"In modelyard's clone, run: pip install '.[{extra}]'"
+            )

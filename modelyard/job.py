@@ -7,7 +7,7 @@ from pydantic import Field, PrivateAttr, field_validator
 
 from modelyard.edits import Edit
 from modelyard.errors import UserError, suggestion
-from modelyard.settings import GateSettings, OneOrMore, Settings
+from modelyard.settings import CloudSettings, DeploySettings, GateSettings, OneOrMore, Settings
 from modelyard.tables.reading import read_table
 from modelyard.tables.table import Table
 from modelyard.words import Language
@@ -43,7 +43,7 @@ class Job(Settings):
         "time_budget": Stage.TRAINING,
         "name": Stage.REPORT,
         "language": Stage.REPORT,
-        "gate": Stage.GATE,
+        **dict.fromkeys(["gate", "cloud", "deploy"], Stage.GATE),
     }
 
     name: str = Field("model", pattern=NAME_PATTERN)
@@ -58,6 +58,8 @@ class Job(Settings):
     seed: int = Field(0, ge=0, lt=2**31)
     language: Language = "en"
     gate: GateSettings = GateSettings()
+    cloud: CloudSettings = CloudSettings()
+    deploy: DeploySettings | None = None
 
     _tables: dict[str, Table] = PrivateAttr(default_factory=dict)
     _models: dict[str, "Model"] = PrivateAttr(default_factory=dict)

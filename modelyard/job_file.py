@@ -14,10 +14,12 @@ from modelyard.errors import UserError, quoted, suggestion
 from modelyard.job import Job
 from modelyard.kinds import KINDS, kind_named
 from modelyard.model_format import MANIFEST
+from modelyard.settings import CloudSettings, DeploySettings
 from modelyard.tables.reading import TABLE_SUFFIXES
 from modelyard.tables.table import Table, is_frame
 
 MAX_BYTES, DEEPEST, MOST_NESTED_VALUES = 1_000_000, 3, 50
+SECTIONS = ("gate", "cloud", "deploy")
 LEFT_OPEN = ("", "~", "null")
 
 
@@ -113,6 +115,7 @@ def _validate(settings: dict[str, Any], places: dict[str, str], source: str) -> 
         raise UserError(source, f"The key {key!r} is missing.", f"Add a line `{key}: ...`.")
     if problem["type"] == "string_pattern_mismatch":
         said = "Use up to 100 letters, digits, '-', '_' and '.', with no spaces"
+    key = ".".join(str(part) for part in problem["loc"] if str(part).isidentifier()) if key in SECTIONS else key
     cause = f"`{key}` cannot be {problem['input']!r}." if key else "Two settings conflict."
     raise UserError(place, cause, f"{said}.")
 
@@ -140,3 +143,11 @@ def _locate(job: Job, key: str, folder: str, place: str) -> str:
     nearby = [file.name for file in path.parent.glob("*") if file.suffix.lower() in TABLE_SUFFIXES]
     fix = suggestion(path.name, nearby) if nearby else "Paths are relative to the job file."
     raise UserError(place, f"There is no file {location}.", fix)
+
+
+def read_sections(path: str | None) -> tuple[CloudSettings, DeploySettings]:
+    """A job file's `cloud` and `deploy`, for commands that do not need its data."""
+    if path is None:
+        return CloudSettings(), DeploySettings()
+    job = _validate(*_read(path), path)
+    return job.cloud, job.deploy or DeploySettings()

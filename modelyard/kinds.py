@@ -1,6 +1,7 @@
 """The table of kinds. A new kind is one new folder under `components` and one new row here."""
 
 import importlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
@@ -41,6 +42,9 @@ class Indexer(Protocol):
 
     def digests(self, job: Any) -> dict[str, str]:
         """Of the files that the tables point to. A name starts with its table's key and a dot."""
+
+    def portable(self, job: Any, upload: Callable[[str], str], scratch: Path) -> dict[str, Any]:
+        """Upload the local files that the tables point to, and give the settings that change, with new tables."""
 
     def list_items(self, job: Any, items: Path) -> None:
         """Check what is to be indexed, and write it into `items`."""

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -100,6 +101,21 @@ def local_copy(location: str) -> Path:
     return copy
 
 
+@cache
+def local_folder(location: str) -> Path:
+    """The folder itself, or a download of the files directly in it."""
+    if not is_cloud(location):
+        return Path(location)
+    copies = [local_copy(file) for file in files_under(location) if folder_of(file) == location.rstrip("/")]
+    folder = home() / "cache/downloads" / digest(str(copies))[:32]
+    if not folder.is_dir():
+        with written_whole(folder) as draft:
+            draft.mkdir()
+            for copy in copies:
+                (draft / copy.name).hardlink_to(copy)
+    return folder
+
+
 @contextmanager
 def written(location: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write a file at. It reaches `location` whole, and only when the block succeeds."""
@@ -108,8 +124,6 @@ def written(location: str | os.PathLike[str]) -> Iterator[Path]:
         with written_whole(Path(location)) as draft:
             yield draft
         return
-    import tempfile
-
     with tempfile.TemporaryDirectory(prefix="modelyard-") as scratch:
         yield (draft := Path(scratch) / posixpath.basename(location))
         upload(draft, location)

@@ -39,6 +39,7 @@ class Model(ABC):
     naive_name = "the naive guess"
     must_beat_naive = True
     """Otherwise it is enough to match it."""
+    takes_edits = False
     gains_from_merging = True
     """Whether many rows take little longer than one, so that a server should predict waiting requests together."""
     most_served_rows = 50_000
@@ -153,7 +154,7 @@ class Model(ABC):
             yield self._polars(table, answers)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        write_model(Path(folder), self.job.model_dump(mode="json", exclude={"gate"}), self.files)
+        write_model(Path(folder), self.job.model_dump(mode="json", exclude={"gate", "cloud", "deploy"}), self.files)
 
     def _polars(self, table: Table, answers: Answers) -> pl.DataFrame:
         ids = [table[self.job.id]] if self.job.id and table.find(self.job.id) else []

@@ -1,9 +1,12 @@
 """What a job's settings are made of, and the sections that it nests."""
 
-from typing import Annotated, Literal, TypeVar
+import os
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from modelyard.errors import UserError
 from modelyard.tables import cells
 
 T = TypeVar("T")
@@ -34,3 +37,79 @@ class GateSettings(Settings):
     @classmethod
     def _one_word(cls, given: object) -> object:
         return {"promote": given} if isinstance(given, str) else given
+
+
+StepKey = Literal[
+    "default",
+    "split",
+    "embed",
+    "features",
+    "pretrain",
+    "train",
+    "assemble",
+    "evaluate",
+    "refit",
+    "index",
+    "register",
+    "predict",
+]
+
+
+class Resources(Settings):
+    cpu: str | None = Field(None, pattern=r"^[0-9.]+m?$")
+    memory: str | None = Field(None, pattern=r"^[0-9]+[KMGT]i?$")
+    gpu: int | None = Field(None, ge=0)
+    gpu_type: str | None = None
+
+
+class CloudSettings(Settings):
+    """Each key may instead come from the variable MODELYARD_ and its name in capitals."""
+
+    project: str | None = None
+    region: str | None = None
+    bucket: str | None = None
+    service_account: str | None = None
+    image: str | None = None
+    serving_image: str | None = None
+    kubeflow_host: str | None = None
+    namespace: str | None = None
+    kubernetes_account: str | None = None
+    resources: dict[StepKey, Resources] = {}
+
+    def with_environment(self) -> Self:
+        found: dict[str, Any] = {key: os.environ.get(_variable(key)) for key in type(self).model_fields}
+        try:
+            found["resources"] = yaml.load(found["resources"] or "", yaml.BaseLoader)
+            return self.model_validate(
+                {key: value for key, value in found.items() if value} | self.model_dump(exclude_defaults=True)
+            )
+        except (yaml.YAMLError, ValidationError):
+            fix = "Write it like {train: {cpu: 8, memory: 32G}}."
+            raise UserError(_variable("resources"), "These are not steps' resources.", fix) from None
+
+    def require(self, *keys: str) -> None:
+        if missing := [key for key in keys if not getattr(self, key)]:
+            fix = f"Set them in the job's `cloud` section, or set {', '.join(map(_variable, missing))}."
+            raise UserError("cloud", f"These settings are missing: {', '.join(missing)}.", fix)
+
+    def place(self, folder: str) -> str:
+        """One of modelyard's folders in the bucket, which may be given with gs:// and a prefix."""
+        return f"gs://{(self.bucket or '').removeprefix('gs://').rstrip('/')}/modelyard/{folder}"
+
+
+def _variable(key: str) -> str:
+    return f"MODELYARD_{key.upper()}"
+
+
+class DeploySettings(Settings):
+    on: Literal["vertex"] = "vertex"
+    endpoint: str | None = Field(None, pattern=r"^([a-z][a-z0-9-]{0,61}[a-z0-9]|[0-9]{1,19})$")
+    traffic: int = Field(100, ge=1, le=100)
+    machine_type: str = "n1-standard-2"
+    min_replicas: int = Field(1, ge=1)
+    max_replicas: int = Field(1, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_word(cls, given: object) -> object:
+        return {"on": given} if isinstance(given, str) else given

@@ -1,26 +1,26 @@
-"""The one DAG template, built once for each kind."""
+"""The pipelines: one template for training, built once for each kind, and one for batch prediction."""
 
-from collections.abc import Callable
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from kfp import compiler, dsl
 
-import modelyard
-from modelyard.kinds import KINDS, Kind
+from modelyard.kinds import KINDS, kind_named
+from modelyard.locations import written
 from modelyard.pipelines import step_names as names
 from modelyard.pipelines import steps
-from modelyard.storage import written_whole
+from modelyard.pipelines.tasks import Runtime, runtime_of
+from modelyard.settings import CloudSettings
 
-DEFAULT_IMAGE = f"modelyard-train:{modelyard.__version__}"
+
+def pipeline_named(name: str, runtime: Runtime | None = None) -> Any:
+    """A kind's pipeline, or "batch-prediction". Each can also be a task of another pipeline."""
+    runtime = runtime or Runtime()
+    return _batch_prediction(runtime) if name == names.BATCH_PIPELINE else _training(name, runtime)
 
 
-def build_pipeline(kind: Kind, image: str = DEFAULT_IMAGE, parallelism: int = 0) -> Any:
-    """The kind's pipeline. `parallelism` caps how many parts train at once; 0 leaves that to the cluster."""
-
-    def task(name: str, function: Callable[..., Any], cached: bool = True, **inputs: Any) -> Any:
-        component = dsl.component(function, base_image=image, install_kfp_package=False)
-        return component(**inputs).set_display_name(name).set_caching_options(cached)
+def _training(kind_name: str, runtime: Runtime) -> Any:
+    kind, task, parallelism = kind_named(kind_name), runtime.task, runtime.parallelism
 
     def embedding(name: str, listed: Any) -> tuple[Any, Any]:
         shards = task(f"{name}: plan", steps.plan_shards, kind=kind.name, step_name=name, listed=listed).output
@@ -28,14 +28,17 @@ def build_pipeline(kind: Kind, image: str = DEFAULT_IMAGE, parallelism: int = 0)
             embedded = task(name, steps.embed, shard=shard, listed=listed).output
         return shards, dsl.Collected(embedded)
 
-    def pipeline(job: str, overrides: str = "{}") -> str:
+    def pipeline(job: str, overrides: str = "{}", receipt: str = "") -> str:
         """Train, evaluate, register and gate a model.
 
         Args:
             job: The path of the job file.
             overrides: A JSON object of settings that replace the file's.
+            receipt: Set by `modelyard run`, which follows the run through it.
         """
-        first = task(names.FINGERPRINT, steps.fingerprint, cached=False, job=job, overrides=overrides).outputs
+        first = task(
+            names.FINGERPRINT, steps.fingerprint, cached=False, job=job, overrides=overrides, receipt=receipt
+        ).outputs
         training = first["for_training"]
         rows = task(
             names.SPLIT, steps.split, settings=first["for_split"], digests=first["digests"], edits=first["edits"]
@@ -74,15 +77,52 @@ def build_pipeline(kind: Kind, image: str = DEFAULT_IMAGE, parallelism: int = 0)
         made = {"model": model, "refitted": shipped, "rows": rows, "evaluation": evaluated.outputs["evaluation"]}
         registered = task(names.REGISTER, steps.register, cached=False, run=first["run"], parts=parts, **shards, **made)
         scored = {"run": first["run"], "population": first["population"]}
-        task(names.SCORE, steps.score_population, cached=False, **scored).after(registered)
+        scoring = task(names.SCORE, steps.score_population, cached=False, **scored).after(registered)
+        deployed = {"asked": first["deploys"], "run": first["run"], "result": registered.output}
+        task(names.DEPLOY, steps.deploy, cached=False, **deployed).after(scoring)
         return registered.output  # type: ignore[no-any-return]
 
     return dsl.pipeline(pipeline, name=f"modelyard-{kind.name}")
 
 
-def compile_pipelines(folder: Path, image: str = DEFAULT_IMAGE) -> list[Path]:
-    paths = [folder / f"{name}.yaml" for name in KINDS]
-    for kind, path in zip(KINDS.values(), paths, strict=True):
-        with written_whole(path) as draft:
-            compiler.Compiler().compile(build_pipeline(kind, image), str(draft))
-    return paths
+def _batch_prediction(runtime: Runtime) -> Any:
+    def pipeline(
+        model: str, table: str, output: str, explain: bool = False, shard_rows: int = 500_000, receipt: str = ""
+    ) -> int:
+        """Predict a large table in parallel shards, keeping the order of its rows.
+
+        Args:
+            model: A model's name or folder.
+            table: The table's address.
+            output: The address of the file to write.
+            explain: Whether to add each row's top three reasons.
+            shard_rows: About how many rows each task predicts.
+            receipt: Set by `modelyard predict`, which follows the run through it.
+        """
+        given = {"model": model, "table": table, "shard_rows": shard_rows, "receipt": receipt}
+        pieces = runtime.task(names.CUT, steps.cut_table, cached=False, **given).output
+        shards = runtime.task(names.PLAN, steps.plan_predictions, cached=False, pieces=pieces).output
+        with dsl.ParallelFor(shards, parallelism=runtime.parallelism) as shard:
+            answers = runtime.task(
+                names.PREDICT, steps.predict_shard, cached=False, shard=shard, explain=explain, pieces=pieces
+            ).output
+        joined = runtime.task(
+            names.JOIN, steps.join_answers, cached=False, answers=dsl.Collected(answers), output=output
+        )
+        return joined.output  # type: ignore[no-any-return]
+
+    return dsl.pipeline(pipeline, name=f"modelyard-{names.BATCH_PIPELINE}")
+
+
+def compile_pipelines(folder: str, cloud: CloudSettings, catalog_image: str | None = None) -> list[str]:
+    paths, usual = (
+        {name: f"{folder.rstrip('/')}/{name}.yaml" for name in (*KINDS, names.BATCH_PIPELINE)},
+        runtime_of(cloud),
+    )
+    for name, path in paths.items():
+        is_large = catalog_image and name in KINDS and KINDS[name].indexes
+        with written(path) as draft:
+            compiler.Compiler().compile(
+                pipeline_named(name, replace(usual, image=catalog_image or "") if is_large else usual), str(draft)
+            )
+    return list(paths.values())

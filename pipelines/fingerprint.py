@@ -5,12 +5,14 @@ import time
 from typing import NamedTuple
 
 from modelyard.edits import as_json, in_force
+from modelyard.extras import require
 from modelyard.job import Job, Stage
 from modelyard.job_file import load_job
 from modelyard.kinds import kind_named
 from modelyard.locations import content_digest
 from modelyard.pipelines.in_process import with_input_models
 from modelyard.registry import store
+from modelyard.registry.deployment import target_of
 from modelyard.registry.edit_log import EditLog
 from modelyard.registry.names import load_champion
 from modelyard.registry.recording import library_versions
@@ -31,6 +33,7 @@ class Fingerprint(NamedTuple):
     for_index: str
     index_digest: str
     population: str
+    deploys: str
     run: str
 
 
@@ -45,17 +48,25 @@ def input_digests(job: Job) -> dict[str, str]:
     return inputs | {"code": digest(code_digest() + json.dumps(library_versions(job)))}
 
 
-def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
-    started = time.time()
-    given = with_input_models(load_job(job_file or None, json.loads(overrides)))
+def settled(given: Job) -> Job:
+    """The job, checked as far as it can be without training, with what it leaves open filled in."""
+    if given.deploy:
+        require("vertex")
+        target_of(given.name, given.deploy.on, given.cloud, given.deploy)
     champion = load_champion(given.name)
-    job = kind_named(given.kind).trainer.settle(
-        given, champion if champion and champion.job.kind == given.kind else None
-    )
-    log = EditLog(job.name).read() if store.exists() else []
-    edits = in_force(log)
+    champion = champion if champion and champion.job.kind == given.kind else None
+    job = kind_named(given.kind).trainer.settle(with_input_models(given), champion)
     if isinstance(job.holdout, str):
         job.table("holdout").require(job.gate.segments)
+    return job
+
+
+def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
+    started = time.time()
+    store.refuse_fresh_runner()
+    job = settled(load_job(job_file or None, json.loads(overrides)))
+    log = EditLog(job.name).read() if store.exists() else []
+    edits = in_force(log)
     digests, settings = input_digests(job), {stage: job.for_stage(stage).model_dump_json() for stage in Stage}
     trained_from = {
         key: value
@@ -79,10 +90,11 @@ def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
         for_training=settings[Stage.TRAINING],
         for_report=settings[Stage.REPORT],
         for_refit=settings[Stage.TRAINING] if job.refits else "",
-        for_index=job.model_dump_json(exclude={"name", "language", "seed", "time_budget", "gate"}),
+        for_index=job.model_dump_json(exclude={"name", "language", "seed", "time_budget", "gate", "cloud", "deploy"}),
         index_digest=digest(
             json.dumps([value for key, value in digests.items() if key not in ("training", "fingerprint", "edits")])
         ),
         population=job.inputs().get("population", ""),
+        deploys="yes" if job.deploy else "",
         run=json.dumps(run),
     )

@@ -13,8 +13,8 @@ import threading
 from kfp import local
 from kfp.local import subprocess_task_handler
 
-from modelyard.kinds import kind_named
-from modelyard.pipelines.dag import build_pipeline
+from modelyard.pipelines.dag import pipeline_named
+from modelyard.pipelines.tasks import Runtime
 from modelyard.process import expect_short_life
 from modelyard.storage import home
 
@@ -37,7 +37,7 @@ def main() -> None:
     subprocess_task_handler.replace_python_executable = _with_this_python
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(home() / "cache"), enable_caching=True)
     # One part at a time, because each already uses every core.
-    build_pipeline(kind_named(request["kind"]), parallelism=1)(job=request["job"], overrides=request["overrides"])
+    pipeline_named(request["pipeline"], Runtime(parallelism=1))(**request["arguments"])
 
 
 if __name__ == "__main__":

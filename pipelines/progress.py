@@ -34,24 +34,28 @@ class Display:
 class Progress:
     """A cached step leaves no record, so it is known by a later step having started."""
 
-    def __init__(self, job: "Job", display: Display) -> None:
-        kind = kind_named(job.kind)
-        self.display, self.parts = display, dict[str, None]()
-        self.order = [
-            *(names.FINGERPRINT, names.SPLIT, names.EMBED, names.FEATURES, names.PLAN),
-            *([names.PRETRAIN] if kind.pretrains else []),
-            *(kind.training_step, names.ASSEMBLE, names.EVALUATE),
-            *([names.REFIT] if job.refits else []),
-            *([names.LIST_ITEMS, names.EMBED_ITEMS, names.INDEX] if kind.indexes else []),
-            *(names.REGISTER, names.SCORE),
-        ]
-        self.fan_outs = (names.EMBED, kind.training_step, names.EMBED_ITEMS)
-        """Each stands for its parts, which are called "fan-out: part"."""
+    def __init__(self, order: list[str], fan_outs: list[str], display: Display) -> None:
+        """Each of `fan_outs` stands in `order` for its parts, which are called "fan-out: part"."""
+        self.order, self.fan_outs, self.display, self.parts = order, fan_outs, display, dict[str, None]()
         self.done: dict[str, Step] = {}
         self.told: set[str] = set()
         self.running: str | None = None
         self.first: dict[str, dict[str, Any]] = {}
         """The first record of each sort."""
+
+    @classmethod
+    def of_job(cls, job: "Job", display: Display) -> "Progress":
+        kind = kind_named(job.kind)
+        order = [
+            *(names.FINGERPRINT, names.SPLIT, names.EMBED, names.FEATURES, names.PLAN),
+            *([names.PRETRAIN] if kind.pretrains else []),
+            *(kind.training_step, names.ASSEMBLE, names.EVALUATE),
+            *([names.REFIT] if job.refits else []),
+            *([names.LIST_ITEMS, names.EMBED_ITEMS, names.INDEX] if kind.indexes else []),
+            names.REGISTER,
+        ]
+        order += [names.SCORE] * ("population" in job.inputs()) + [names.DEPLOY] * bool(job.deploy)
+        return cls(order, [names.EMBED, kind.training_step, names.EMBED_ITEMS], display)
 
     @property
     def steps(self) -> list[Step]:
@@ -79,7 +83,8 @@ class Progress:
 
     def _mark_cached_before(self, started: str) -> None:
         # Parts may start in any order, so one says nothing of the others.
-        for name in self._spelled_out(self.order[: self.order.index(started.partition(": ")[0])]):
+        head = started.partition(": ")[0]
+        for name in self._spelled_out(self.order[: self.order.index(head)] if head in self.order else []):
             if name not in self.done:
                 self._finish(Step(name, cached=True, seconds=0.0))
 

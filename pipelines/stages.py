@@ -15,7 +15,8 @@ from modelyard.model_format import is_model_folder
 from modelyard.pipelines import step_names
 from modelyard.pipelines.fingerprint import input_digests
 from modelyard.pipelines.in_process import train_on, with_input_models
-from modelyard.pipelines.status import emit, step
+from modelyard.pipelines.status import announce, emit, fan_out, shared, step
+from modelyard.registry import deployment
 from modelyard.registry.edit_log import EditLog
 from modelyard.registry.names import load_champion
 from modelyard.registry.promotion import Candidate, register_and_gate
@@ -36,19 +37,6 @@ def _opened(settings: str) -> tuple[Job, Trainer]:
     return job, kind_named(job.kind).trainer
 
 
-def _announce(parts: list[str]) -> None:
-    """Name the parts, so that the display can tell which of them came from the cache."""
-    emit("planned", parts=[json.loads(part)["step"] for part in parts])
-
-
-def _fan_out(step_name: str, kind: str, planned: dict[str, str]) -> list[str]:
-    parts = [
-        json.dumps({"step": f"{step_name}: {name}", "kind": kind, "settings": part}) for name, part in planned.items()
-    ]
-    _announce(parts)
-    return parts
-
-
 def split(settings: str, digests: str, edits: str, rows: Path) -> None:
     with step(step_names.SPLIT):
         job, trainer = _opened(settings)
@@ -65,7 +53,7 @@ def split(settings: str, digests: str, edits: str, rows: Path) -> None:
 
 
 def plan_shards(kind: str, step_name: str, listed: Path) -> list[str]:
-    return _fan_out(step_name, kind, kind_named(kind).indexer.shards(listed))
+    return fan_out(step_name, kind, kind_named(kind).indexer.shards(listed))
 
 
 def embed(shard: str, listed: Path, embedded: Path) -> None:
@@ -95,10 +83,10 @@ def build_features(settings: str, rows: Path, features: Path, embedded: list[Pat
 def pretrain(settings: str, features: Path, pretrained: Path) -> None:
     with step(step_names.PRETRAIN):
         job, trainer = _opened(settings)
-        trainer.pretrain(_one_pass(job), features, pretrained)
+        trainer.pretrain(one_pass(job), features, pretrained)
 
 
-def _one_pass(job: Job) -> Job:
+def one_pass(job: Job) -> Job:
     """A time split trains twice, and the budget covers both."""
     return job.replacing(time_budget=job.time_budget / 2) if job.refits and job.time_budget else job
 
@@ -106,7 +94,7 @@ def _one_pass(job: Job) -> Job:
 def plan(settings: str, features: Path) -> list[str]:
     with step(step_names.PLAN):
         job, trainer = _opened(settings)
-        return _fan_out(kind_named(job.kind).training_step, job.kind, trainer.plan(_one_pass(job), features))
+        return fan_out(kind_named(job.kind).training_step, job.kind, trainer.plan(one_pass(job), features))
 
 
 def train_part(part: str, features: Path, pretrained: Path | None, trained: Path) -> None:
@@ -116,16 +104,16 @@ def train_part(part: str, features: Path, pretrained: Path | None, trained: Path
 
 
 def assemble(settings: str, parts: list[str], features: Path, trained: list[Path], model: Path) -> None:
-    _announce(parts)
+    announce(parts)
     with step(step_names.ASSEMBLE):
         job, trainer = _opened(settings)
-        trainer.assemble(_one_pass(job), features, trained).save(model)
+        trainer.assemble(one_pass(job), features, trained).save(model)
 
 
 def evaluate(
     settings: str, parts: list[str], model: Path, rows: Path, features: Path, trained: list[Path], evaluation: Path
 ) -> Evaluation:
-    _announce(parts)
+    announce(parts)
     with step(step_names.EVALUATE):
         job = job_from_json(settings)
         found = kind_named(job.kind).reporter.evaluate(job, load_folder(model), rows, features, trained)
@@ -136,11 +124,11 @@ def evaluate(
 def refit(settings: str, rows: Path, refitted: Path) -> None:
     """After a time split, train again with the latest rows in, so that what ships knows last week."""
     with step(step_names.REFIT), tempfile.TemporaryDirectory() as scratch:
-        train_on(_one_pass(job_from_json(settings)), rows / ALL_ROWS, Path(scratch)).save(refitted)
+        train_on(one_pass(job_from_json(settings)), rows / ALL_ROWS, Path(scratch)).save(refitted)
 
 
 def register(run: str, parts: list[str], model: Path, refitted: Path, rows: Path, evaluation: Path) -> str:
-    _announce(parts)
+    announce(parts)
     with step(step_names.REGISTER):
         record = json.loads(run)
         job, found = job_from_json(record["job"]), Evaluation(*json.loads(evaluation.read_text()))
@@ -164,4 +152,14 @@ def score_population(run: str, population: str, scores: Path) -> None:
         except UserError as error:  # The version is registered by now, so the run must still give its result.
             tell(f"The population was not scored by the champion. {error}")
             return
-        emit("scored", path=str(path))
+        emit("scored", path=shared(path))
+
+
+def deploy(run: str, result: str) -> None:
+    with step(step_names.DEPLOY):
+        job, registered = job_from_json(json.loads(run)["job"]), json.loads(result)
+        if not job.deploy or not registered["promoted"]:
+            tell("Nothing was deployed, since this version was not promoted.")
+            return
+        done = deployment.deploy(f"{job.name}/{registered['version']}", job.deploy.on, job.cloud, job.deploy)
+        emit("deployed", endpoint=done.endpoint)

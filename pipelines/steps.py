@@ -7,7 +7,7 @@ from typing import List, NamedTuple
 from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output
 
 
-def fingerprint(job: str, overrides: str) -> NamedTuple(  # type: ignore[valid-type]
+def fingerprint(job: str, overrides: str = "{}", receipt: str = "") -> NamedTuple(  # type: ignore[valid-type]
     "Fingerprint",
     [
         ("digests", str),
@@ -20,18 +20,20 @@ def fingerprint(job: str, overrides: str) -> NamedTuple(  # type: ignore[valid-t
         ("for_index", str),
         ("index_digest", str),
         ("population", str),
+        ("deploys", str),
         ("run", str),
     ],
 ):
     from modelyard.pipelines import status, step_names
 
+    status.sign(receipt)
     with status.step(step_names.FINGERPRINT):
         from modelyard.pipelines.fingerprint import take_fingerprint
 
         return take_fingerprint(job, overrides)
 
 
-def split(settings: str, digests: str, edits: str, rows: Output[Dataset]) -> None:
+def split(settings: str, digests: str, rows: Output[Dataset], edits: str = "") -> None:
     from modelyard.pipelines import stages
 
     stages.split(settings, digests, edits, stages.at(rows))
@@ -155,3 +157,43 @@ def score_population(run: str, population: str, scores: Output[Dataset]) -> None
         from modelyard.pipelines import stages
 
         stages.score_population(run, population, stages.at(scores))
+
+
+def deploy(asked: str, run: str, result: str) -> None:
+    if asked:
+        from modelyard.pipelines import stages
+
+        stages.deploy(run, result)
+
+
+def cut_table(model: str, table: str, shard_rows: int, pieces: Output[Dataset], receipt: str = "") -> None:
+    from pathlib import Path
+
+    from modelyard.pipelines import batch, status
+
+    status.sign(receipt)
+    batch.cut(model, table, int(shard_rows), Path(pieces.path))
+
+
+def plan_predictions(pieces: Input[Dataset]) -> List[str]:
+    from pathlib import Path
+
+    from modelyard.pipelines import batch
+
+    return batch.plan(Path(pieces.path))
+
+
+def predict_shard(shard: str, explain: bool, pieces: Input[Dataset], answers: Output[Dataset]) -> None:
+    from pathlib import Path
+
+    from modelyard.pipelines import batch
+
+    batch.predict(shard, explain, Path(pieces.path), Path(answers.path))
+
+
+def join_answers(answers: Input[List[Dataset]], output: str) -> int:
+    from pathlib import Path
+
+    from modelyard.pipelines import batch
+
+    return batch.join([Path(shard.path) for shard in answers], output)

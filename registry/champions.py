@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from modelyard.errors import UserError
 from modelyard.registry import store
+from modelyard.registry.deployment import follow_rollback
 from modelyard.registry.ledger import Entry, Ledger
 from modelyard.registry.names import load_version, named_model, numbered_version
 from modelyard.registry.store import AGAINST_TAG, VERDICT_TAG
+from modelyard.words import tell
 
 
 @contextmanager
@@ -43,8 +45,14 @@ def _objection(ledger: Ledger, number: int, found: Any) -> str | None:
     return None
 
 
-def rollback(name: str, reason: str = "") -> Entry:
-    """Go back to the champion before this one. Doing it again goes back one more."""
+@dataclass(frozen=True)
+class RolledBack(Entry):
+    still_serving: list[str]
+    """A sentence for each deployment whose traffic could not be moved back."""
+
+
+def rollback(name: str, reason: str = "") -> RolledBack:
+    """Go back to the champion before this one. Doing it again goes back one more. Deployments follow."""
     with _ledger(name) as ledger:
         earlier = (version for version in reversed(ledger.line[:-1]) if version and version != ledger.champion)
         target = next((version for version in earlier if store.model_version(ledger.client, name, version)), None)
@@ -55,7 +63,10 @@ def rollback(name: str, reason: str = "") -> Entry:
         if not ledger.move(target, "rollback", reason or "Rolled back.") and ledger.champion != target:
             cause = f"The champion has just changed to version {ledger.champion}, so nothing was rolled back."
             raise UserError(name, cause, f"See `modelyard history {name}`, then try again.")
-        return ledger.entries[-1]
+    entry = ledger.entries[-1]
+    for sentence in (left := follow_rollback(name, entry.previous or 0, target)):
+        tell(sentence)
+    return RolledBack(**asdict(entry), still_serving=left)
 
 
 def history(name: str) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from urllib.parse import quote, urlsplit
 from filelock import FileLock
 
 from modelyard.errors import UserError
+from modelyard.registry import cloud_run
 from modelyard.storage import home, written_whole
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 CHAMPION, CHALLENGER = "champion", "challenger"
+SHARED_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_TRACKING_AUTH", cloud_run.AUDIENCE)
+SECRETS = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 KIND_TAG = "modelyard.kind"
 FINGERPRINT_TAG, TRAINING_TAG, CODE_TAG = "modelyard.fingerprint", "modelyard.training", "modelyard.code"
 VERDICT_TAG, REASON_TAG, AGAINST_TAG = "modelyard.verdict", "modelyard.reason", "modelyard.judged_against"
@@ -55,9 +58,29 @@ def refuse_fresh_runner() -> None:
         )
 
 
+def is_local(seen_from: str = "") -> bool:
+    """Whether only this machine can reach the store. What is `seen_from` an address on this machine counts as it."""
+    here = (None, "localhost", "127.0.0.1", "::1")
+    host = urlsplit(shared_uri() or "").hostname
+    return host is None or (host in here and urlsplit(seen_from).hostname not in here[1:])
+
+
+def variables() -> dict[str, str]:
+    """What a container needs in order to reach this store. They show in a cloud's console, so none is a secret."""
+    if urlsplit(tracking_uri()).password or any(map(os.environ.get, SECRETS)):
+        cause = "This registry's password or token would be written into the pipeline, for all to read."
+        raise UserError(place(), cause, "Put the server behind Cloud Run's sign-in, or on a private network.")
+    return {name: os.environ[name] for name in SHARED_VARIABLES if os.environ.get(name)}
+
+
 def artifact_root() -> str | None:
-    """Where new experiments keep their files. A server chooses for itself."""
-    return None if tracking_uri().startswith("http") else (home() / "artifacts").as_uri()
+    """Where new experiments keep their files. A server chooses for itself, and a shared database needs a bucket."""
+    if tracking_uri().startswith("http"):
+        return None
+    from modelyard.settings import CloudSettings
+
+    cloud = CloudSettings().with_environment()
+    return cloud.place("mlflow") if cloud.bucket and not is_local() else (home() / "artifacts").as_uri()
 
 
 def lock(name: str) -> FileLock:
@@ -80,6 +103,8 @@ def _create() -> None:
 def connected() -> Iterator["MlflowClient"]:
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # The default waits four minutes for a dead server.
+    if (urlsplit(tracking_uri()).hostname or "").endswith(".run.app"):
+        os.environ.setdefault("MLFLOW_TRACKING_AUTH", cloud_run.NAME)
     from mlflow import MlflowClient, MlflowException
 
     logging.getLogger("mlflow.store").setLevel(logging.WARNING)

@@ -86,10 +86,12 @@ class Desk:
         }
 
     def queue(self, skipped: set[int]) -> Shown:
-        """Records with the same title and first candidate go together, and the largest groups come first."""
+        """Records with the same title and suggestion go together, and the largest groups come first."""
         linked, rows = self.linked, pl.col("row")
         waiting = (
-            linked.records.select("title", "season").with_row_index("row").with_columns(first=linked.candidates[:, 0])
+            linked.records.select("title", "season")
+            .with_row_index("row")
+            .with_columns(first=np.where(linked.decision == "suggest", linked.candidates[:, 0], -1))
         )
         waiting = waiting.filter(np.isin(linked.decision, ["suggest", "new", "unsure"]))
         alone = pl.when(pl.col("title") == "").then(rows).alias("alone")

@@ -28,6 +28,7 @@ class Server:
     def __init__(self, follower: Follower, access: Access) -> None:
         self.follower, self.workers, self.intake = follower, Workers(), web.Intake()
         self.name, self.shop = follower.name or "model", None
+        self.names = (self.name, os.environ.get("KSERVE_NAME"))  # A service's name is ASCII, and a model's need not be.
         if kind_named(follower.current.model.job.kind).indexes:
             from modelyard.serving.shop import Shop
 
@@ -78,7 +79,7 @@ class Server:
             start = time.perf_counter()
             # Taken once, so that a reply names the version that answered even if another has come since.
             served = request.scope["served"] = self.follower.current
-            if self.follower.name and request.path_params.get("name", self.name) != self.name:
+            if self.follower.name and request.path_params.get("name", self.name) not in self.names:
                 raise HTTPException(404, f"This server has only the model {self.name!r}.")
             response = await answer(request)
             response.raw_headers.append((b"x-model-version", served.version.encode()))

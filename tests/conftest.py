@@ -62,19 +62,26 @@ def browser():
 
 
 @pytest.fixture
-def open_report(browser):
-    """Opens a report, and checks that it asks for nothing and logs no error."""
-    page, trouble = browser.new_page(), []
-    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request.url))
+def open_page(browser):
+    """Opens a page, and checks that it asks no other server for anything and that none of its scripts fails."""
+    page, trouble, allowed = browser.new_page(), [], ["data:"]
+    page.on("request", lambda request: request.url.startswith(tuple(allowed)) or trouble.append(request.url))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("pageerror", trouble.append)
 
-    def opened(path):
-        page.goto(Path(path).absolute().as_uri())
+    def opened(address):
+        allowed.append(address)
+        page.goto(address)
         return page
 
     yield opened
     page.close()
     assert not trouble
+
+
+@pytest.fixture
+def open_report(open_page):
+    return lambda path: open_page(Path(path).absolute().as_uri())
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ def candidate(table, **settings):
     record, rows = json.loads(first.run), folder / "rows"
     job = job_from_json(record["job"])
     stages.split(first.for_split, first.digests, first.edits, rows)
-    (model := train_on(job_from_json(first.for_training), rows, folder)).save(folder / "evaluated")
+    (model := train_on(stages.one_pass(job_from_json(first.for_training)), rows, folder)).save(folder / "evaluated")
     evaluation = kind_named(job.kind).reporter.evaluate(
         job, model, rows, folder / "features", sorted(folder.glob("part-*"))
     )

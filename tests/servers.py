@@ -23,7 +23,13 @@ def wait_until(condition, seconds=120):
 
 @contextlib.contextmanager
 def serving(*command, **environment):
-    """Runs the command with `--port` added, and gives its address once it listens."""
+    with running(*command, **environment) as (address, _):
+        yield address
+
+
+@contextlib.contextmanager
+def running(*command, **environment):
+    """Runs the command with `--port` added, and gives its address and its process once it listens."""
     port = free_port()
     process = subprocess.Popen(
         [*map(str, command), "--port", str(port)], env=os.environ | environment, start_new_session=True
@@ -36,7 +42,7 @@ def serving(*command, **environment):
 
     try:
         wait_until(listens)
-        yield f"http://127.0.0.1:{port}"
+        yield f"http://127.0.0.1:{port}", process
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -268,11 +268,16 @@ def test_compile_needs_no_settings_and_writes_a_pipeline_a_kind(cli):
     cli("compile", "-o", "compiled")
     assert sorted(path.name for path in Path("compiled").iterdir()) == [
         "automl.yaml",
+        "batch-prediction.yaml",
         "catalog.yaml",
         "linker.yaml",
         "quantity.yaml",
     ]
-    assert set(load_component_from_file("compiled/automl.yaml").component_spec.inputs) == {"job", "overrides"}
+    assert set(load_component_from_file("compiled/automl.yaml").component_spec.inputs) == {
+        "job",
+        "overrides",
+        "receipt",
+    }
     text = Path("compiled/quantity.yaml").read_text("utf-8")
     tasks = yaml.safe_load(text)["root"]["dag"]["tasks"]
     assert [name for name in ("fingerprint", "split", "register") if not tasks[name]["cachingOptions"]] == [

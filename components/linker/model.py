@@ -39,6 +39,7 @@ WRONG_LINK_COST = 10
 
 class LinkerModel(Model):
     job: LinkerJob
+    takes_edits = True
     naive_name = "exact-title look-up"
 
     def __init__(self, job: LinkerJob, files: Files) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from modelyard.components.multimodal.job import DEFAULT_ENCODER, LINEAR, CatalogJob
 from modelyard.errors import UserError
+from modelyard.locations import is_cloud, local_folder
 from modelyard.storage import digest, file_digest
 
 VGG16 = "timm/vgg16.tv_in1k"
@@ -15,7 +16,7 @@ NEEDED_FILES = ["*.json", "*.safetensors", "*.txt"]
 
 
 def is_folder(job: CatalogJob) -> bool:
-    return Path(job.encoder).is_absolute()
+    return Path(job.encoder).is_absolute() or is_cloud(job.encoder)
 
 
 def _hub_name(job: CatalogJob) -> str:
@@ -39,7 +40,7 @@ def _config(job: CatalogJob) -> Path:
     from huggingface_hub import hf_hub_download
 
     if is_folder(job):
-        if not (path := Path(job.encoder) / CONFIG).is_file():
+        if not (path := local_folder(job.encoder) / CONFIG).is_file():
             cause = f"The encoder's folder {job.encoder} is missing, or has no {CONFIG}."
             raise job.error("encoder", cause, "Put there what transformers' `save_pretrained` wrote.")
         return path
@@ -69,4 +70,4 @@ def folder_of(job: CatalogJob) -> Path:
             return Path(snapshot_download(_hub_name(job), revision=job.revision, allow_patterns=NEEDED_FILES))
     if current_revision(job) != job.revision:
         raise UserError(job.encoder, "This encoder has changed since training.", "Restore it, or train again.")
-    return Path(job.encoder)
+    return local_folder(job.encoder)

@@ -1,12 +1,15 @@
 """The steps around training: embedding in shards, and indexing. `modelyard.kinds.Indexer` describes them."""
 
 import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from modelyard import locations
-from modelyard.components.multimodal import embedding, listing, photos
+from modelyard.components.multimodal import embedding, encoders, listing, photos
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.listing import CONTENT, LOCATION, PHOTO
 from modelyard.components.multimodal.model import CatalogModel
@@ -34,6 +37,26 @@ def digests(job: CatalogJob) -> dict[str, str]:
         for key in ("data", "holdout", "index")
         if key in job.inputs()
     }
+
+
+def portable(job: CatalogJob, upload: Callable[[str], str], scratch: Path) -> dict[str, Any]:
+    assert job.image
+    folders = [folder for folder in job.image_folders if locations.is_cloud(folder)]
+    settings: dict[str, Any] = {"image_folders": folders or ["."]}
+    if encoders.is_folder(job):
+        settings["encoder"] = upload(job.encoder)
+    for key in {"data", "holdout", "index"} & job.inputs().keys():
+        table = job.table(key)
+        sources = photos.sources(table, job.image, job.image_folders)
+        if any(isinstance(source, str) and not locations.is_cloud(source) for source in sources):
+            if not job.id or job.id == job.image:
+                raise job.error("id", "Photos are known by their paths, which an upload changes.", "Name an id column.")
+            with ThreadPoolExecutor(photos.READERS) as pool:
+                addresses = pool.map(lambda source: upload(source) if isinstance(source, str) else None, sources)
+                column = pl.Series(table[job.image].name, list(addresses), pl.String)
+            table.with_columns(column).frame.write_parquet(path := scratch / f"{key}.parquet")
+            settings[key] = str(path)
+    return settings
 
 
 def list_items(job: CatalogJob, items: Path) -> None:

@@ -49,6 +49,7 @@ class Seen(NamedTuple):
 class CatalogModel(Model):
     job: CatalogJob
     must_beat_naive = gains_from_merging = False
+    takes_edits = True
     most_served_rows = 128
 
     def __init__(self, job: CatalogJob, files: Files) -> None:

@@ -121,6 +121,8 @@ class Searcher:
 
     def _from_text(self, query: Query, meanings: Mapping[str, Array]) -> tuple[Array, Array]:
         reading = self._read(query.text, meanings)
+        if not reading.is_literal and search_terms(query.text) <= self.index.rows_by_term.keys():
+            reading = reading._replace(focus=0)  # The shop's own words, such as a brand, are no synonym of a colour.
         vector = self.space.query(meanings[query.text], 1 - reading.focus)
         scores = _between(OWN_TEXT_WEIGHT, reading.focus * reading.is_literal) * self._own_text(query.text)
         weight = _between(ATTRIBUTE_WEIGHT, reading.focus) * (1 if reading.is_literal else reading.focus)
@@ -170,12 +172,18 @@ class Searcher:
         return total
 
     def _own_text(self, text: str) -> Array:
-        """A shared word counts by its rarity, so a brand weighs more than "shirt", and a product code most."""
+        """A shared word counts by its rarity, so a brand weighs more than "shirt", and a product code most.
+
+        An item that has every word counts double.
+        """
         scores, wanted = np.zeros(len(self.index), np.float32), search_terms(text)
+        shared = np.zeros(len(self.index), np.int16)
         for term in sorted(wanted & self.index.rows_by_term.keys()):
             rows = self.index.rows_by_term[term]
+            shared[rows] += 1
             is_code = len(term) > 3 and not term.isalpha()
             scores[rows] += np.log(len(self.index) / len(rows)) * (3 if is_code else 1)
+        scores[shared == len(wanted)] *= 2
         return scores
 
 

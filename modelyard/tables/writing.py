@@ -15,11 +15,15 @@ FORMULA = r"^[=@\t\r]|^[+-]."
 PLAIN_NUMBER = r"^[+-][0-9.]+$"
 
 
+def check_writable(location: str | Path) -> None:
+    if Path(location).suffix.lower() not in TABLE_SUFFIXES:
+        raise UserError(str(location), "This kind of file cannot be written.", "End the name with .csv or .parquet.")
+
+
 def write_table(batches: Iterable[pl.DataFrame], location: str | Path) -> int:
     """Write the batches, of which there is at least one, and count their rows. A failure leaves the file as it was."""
     path = Path(location)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
-        raise UserError(str(path), "This kind of file cannot be written.", "End the name with .csv or .parquet.")
+    check_writable(location)
     with written(location) as draft:
         return (_write_parquet if path.suffix.lower() in PARQUET_SUFFIXES else _write_csv)(batches, draft)
 

@@ -1,0 +1,68 @@
+"""What a run's records come to, wherever it ran."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from modelyard import locations
+from modelyard.errors import StepError, UserError
+from modelyard.pipelines.progress import Progress, Step
+from modelyard.storage import home, written_whole
+
+
+@dataclass(frozen=True)
+class RunResult:
+    name: str
+    version: int
+    promoted: bool
+    """Whether this version is champion now that the run has ended."""
+    verdict: str
+    """One of "promoted", "refused", "cannot tell" or "awaiting approval"."""
+    reason: str
+    metrics: dict[str, float]
+    report: str
+    summary: str
+    """The path of the verdict and the metrics as Markdown, for a pull request."""
+    steps: list[Step]
+    run_id: str
+    scores: str | None
+    """The file of the champion's answers for the `population`, if the job has one."""
+    endpoint: str | None
+    """Where this version was deployed, if the job asks for that."""
+
+
+@dataclass(frozen=True)
+class Submitted:
+    """A run that is not waited for, or a schedule."""
+
+    name: str
+    resource: str
+    console: str
+
+
+def failure_of(progress: Progress, where: str) -> Exception:
+    """`where` is a sentence that points to the full log."""
+    if refusal := progress.first.get("refused"):
+        return UserError(*refusal["error"])
+    if failure := progress.first.get("failed"):
+        return StepError(f"The step '{failure['step']}' failed: {failure['cause']}\n{where}")
+    if progress.running:
+        return StepError(f"The step '{progress.running}' was killed, perhaps for lack of memory.\n{where}")
+    return StepError(f"The pipeline stopped between steps.\n{where}")
+
+
+def result_of(progress: Progress, language: str) -> RunResult:
+    registered, scores = progress.first["registered"], None
+    folder, version = home() / "outputs" / registered["result"]["name"], registered["result"]["version"]
+    paths = {"report": folder / f"report-v{version}-{language}.html", "summary": folder / f"summary-v{version}.md"}
+    for key, path in paths.items():
+        with written_whole(path) as draft:
+            draft.write_text(registered[key], encoding="utf-8")
+    if scored := progress.first.get("scored"):
+        scores = str(folder / Path(scored["path"]).name)
+        with written_whole(Path(scores)) as draft:
+            shutil.move(locations.local_copy(scored["path"]), draft)
+    endpoint = progress.first.get("deployed", {}).get("endpoint")
+    written: dict[str, Any] = {key: str(path) for key, path in paths.items()}
+    return RunResult(**registered["result"], **written, steps=progress.steps, scores=scores, endpoint=endpoint)
