@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import modelyard
-from modelyard.words import Language, tell
+from modelyard.words import Language, printable, tell
 
 WRONG_INPUT, NOT_PROMOTED = 2, 3
 
@@ -48,7 +48,7 @@ def show(rows: Sequence[dict[str, Any]], as_json: bool = False, title: str | Non
 
     def texts(cells: Iterable[object]) -> list[Text]:
         written = (f"{cell:,.3f}" if isinstance(cell, float) else "" if cell is None else str(cell) for cell in cells)
-        return [Text("".join(letter if letter.isprintable() else " " for letter in text)) for text in written]
+        return [Text(printable(text)) for text in written]
 
     table = Table(title=title, title_justify="left", box=None)
     for name in texts(rows[0] if rows else []):

@@ -71,6 +71,19 @@ def import_(
     finish(as_json, f"Added {count:,} edits to {name}.", edits=count)
 
 
+@edits.command()
+def undo(
+    name: Name,
+    ids: Annotated[list[str], typer.Argument(help="Each one's edit_id in an export.")],
+    as_json: AsJson = False,
+) -> None:
+    """Take edits out of force, such as a rule or a merge."""
+    from modelyard.registry.editing import undo_edits
+
+    count = undo_edits(name, ids)
+    finish(as_json, f"Undid {count:,} edits of {name}.", edits=count)
+
+
 @rules.command()
 def check(
     job: Annotated[str, typer.Argument(help="The linker's job file, whose data holds the past links.")],

@@ -10,9 +10,9 @@ import typer
 import modelyard
 from modelyard.cli import catalog_commands, cloud_commands, edit_commands, registry_commands  # noqa: F401 (Importing them adds their commands.)
 from modelyard.cli.app import NOT_PROMOTED, WRONG_INPUT, AsJson, CloudJob, InLanguage, ModelName, app, finish
-from modelyard.errors import StepError, UserError
+from modelyard.errors import StepError, UserError, full_disk
 from modelyard.process import expect_short_life
-from modelyard.words import tell
+from modelyard.words import printable, tell
 
 Where = Literal["local", "vertex", "kubeflow"]
 
@@ -159,6 +159,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that clean-up runs.
     try:
         app()
-    except (UserError, StepError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(WRONG_INPUT if isinstance(error, UserError) else 1)
+    except Exception as error:
+        known = full_disk(error) or error
+        if not isinstance(known, UserError | StepError):
+            raise
+        print(f"Error: {printable(str(known))}", file=sys.stderr)
+        sys.exit(WRONG_INPUT if isinstance(known, UserError) else 1)

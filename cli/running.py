@@ -11,6 +11,7 @@ from rich.text import Text
 from modelyard.pipelines.outcome import RunResult, Submitted
 from modelyard.pipelines.progress import Display, Step
 from modelyard.pipelines.running import run_job
+from modelyard.words import printable
 
 NAME_WIDTH = 32
 
@@ -29,7 +30,7 @@ class Terminal(Display):
         self.console.print(Text.assemble(("✓ ", "green"), step.name.ljust(NAME_WIDTH), took))
 
     def note(self, text: str) -> None:
-        self.console.print(f"  {text}", style="dim")
+        self.console.print(f"  {printable(text)}", style="dim")
 
 
 def run_and_show(job: str | Path, overrides: dict[str, Any], as_json: bool, **options: Any) -> RunResult | Submitted:
@@ -44,7 +45,7 @@ def run_and_show(job: str | Path, overrides: dict[str, Any], as_json: bool, **op
         return result
     role, colour = ("champion", "green") if result.promoted else ("challenger", "yellow")
     headline = (f"\n{result.name} version {result.version} is {role}. ", f"bold {colour}")
-    terminal.console.print(Text.assemble(headline, result.reason))
+    terminal.console.print(Text.assemble(headline, printable(result.reason)))
     terminal.console.print(f"Report: {result.report}")
     if result.scores:
         terminal.console.print(f"The champion's answers for the population: {result.scores}")

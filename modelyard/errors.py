@@ -1,6 +1,7 @@
 """The two ways in which modelyard fails: the user's input is wrong, or a step broke."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 LISTED_NAMES = 12
@@ -19,6 +20,17 @@ class UserError(Exception):
 
 class StepError(Exception):
     """A pipeline step broke for a reason other than the user's input. The command line exits with status 1."""
+
+
+def full_disk(error: BaseException) -> UserError | None:
+    """What to tell the user, if a full disk is what broke. Libraries pass that on only as text."""
+    found = re.search("No space left|Disk quota exceeded|File too large|disk is full", str(error))
+    if found is None or isinstance(error, UserError):
+        return None
+    fix = "Free some space and run again; the cache in MODELYARD_HOME can be deleted."
+    return UserError(
+        str(getattr(error, "filename", None) or "the disk"), f"A file could not be written ({found[0]}).", fix
+    )
 
 
 def quoted(names: Iterable[object]) -> str:

@@ -15,7 +15,7 @@ from modelyard.job import Job
 from modelyard.kinds import KINDS, kind_named
 from modelyard.model_format import MANIFEST
 from modelyard.settings import CloudSettings, DeploySettings
-from modelyard.tables.reading import TABLE_SUFFIXES
+from modelyard.tables.parts import format_of, parts_of
 from modelyard.tables.table import Table, is_frame
 
 MAX_BYTES, DEEPEST, MOST_NESTED_VALUES = 1_000_000, 3, 50
@@ -135,12 +135,12 @@ def _locate(job: Job, key: str, folder: str, place: str) -> str:
     if "://" in written and not locations.is_cloud(written):
         raise UserError(place, f"{written!r} is neither a path nor gs://.", "Download the file and give its path.")
     location = locations.joined(folder, written)
-    if locations.exists(location) or (key in job.MODEL_INPUTS and locations.exists(f"{location}/{MANIFEST}")):
+    if parts_of(location) or (key in job.MODEL_INPUTS and locations.exists(f"{location}/{MANIFEST}")):
         return location
     path = Path(location)
-    if key in job.MODEL_INPUTS and path.suffix.lower() not in TABLE_SUFFIXES:
+    if key in job.MODEL_INPUTS and not format_of(location):
         return written
-    nearby = [file.name for file in path.parent.glob("*") if file.suffix.lower() in TABLE_SUFFIXES]
+    nearby = [file.name for file in path.parent.glob("*") if format_of(file.name)]
     fix = suggestion(path.name, nearby) if nearby else "Paths are relative to the job file."
     raise UserError(place, f"There is no file {location}.", fix)
 

@@ -1,6 +1,7 @@
 """Sentences for people, kept in both report languages, and the one channel that tells them."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,11 +18,16 @@ class Words(NamedTuple):
         return self.ja if language == "ja" else self.en
 
 
+def printable(text: str) -> str:
+    """Users' names and cells must not reach a terminal as its control codes."""
+    return re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
 class _StandardError(logging.Handler):
     """Looks `sys.stderr` up at each line, because notebooks and progress displays replace it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        print(printable(record.getMessage()), file=sys.stderr)
 
 
 logger = logging.getLogger("modelyard")

@@ -9,14 +9,15 @@ from modelyard.extras import require
 from modelyard.job import Job, Stage
 from modelyard.job_file import load_job
 from modelyard.kinds import kind_named
-from modelyard.locations import content_digest
 from modelyard.pipelines.in_process import with_input_models
 from modelyard.registry import store
 from modelyard.registry.deployment import target_of
 from modelyard.registry.edit_log import EditLog
-from modelyard.registry.names import load_champion
+from modelyard.registry.names import DamagedVersion, load_champion
 from modelyard.registry.recording import library_versions
 from modelyard.storage import code_digest, digest
+from modelyard.tables.parts import table_digest
+from modelyard.words import tell
 
 
 class Fingerprint(NamedTuple):
@@ -41,7 +42,7 @@ def input_digests(job: Job) -> dict[str, str]:
     """Of each input's contents, and of the code with its libraries."""
     kind = kind_named(job.kind)
     inputs = {
-        key: model.digest if (model := job.model(key)) else content_digest(location)
+        key: model.digest if (model := job.model(key)) else table_digest(location)
         for key, location in job.inputs().items()
     }
     inputs |= kind.indexer.digests(job) if kind.indexes else {}
@@ -53,7 +54,11 @@ def settled(given: Job) -> Job:
     if given.deploy:
         require("vertex")
         target_of(given.name, given.deploy.on, given.cloud, given.deploy)
-    champion = load_champion(given.name)
+    try:
+        champion = load_champion(given.name)
+    except DamagedVersion as error:  # Running its job again is how it is repaired.
+        tell(f"Nothing is inherited from the champion. {error.place}: {error.cause}")
+        champion = None
     champion = champion if champion and champion.job.kind == given.kind else None
     job = kind_named(given.kind).trainer.settle(with_input_models(given), champion)
     if isinstance(job.holdout, str):

@@ -9,8 +9,8 @@ from modelyard.job import Job
 from modelyard.job_file import load_job
 from modelyard.kinds import Kind, kind_named
 from modelyard.model import Model
-from modelyard.registry.names import load
-from modelyard.tables.reading import TABLE_SUFFIXES
+from modelyard.registry.names import is_saved, load
+from modelyard.tables.parts import parts_of
 
 
 def fit(job: str | os.PathLike[str] | None = None, /, **settings: Any) -> Model:
@@ -23,7 +23,7 @@ def with_input_models(job: Job) -> Job:
     """The job with each input that names a model loaded, since components cannot reach the registry."""
     references = {key: value for key, value in job.inputs().items() if key in job.MODEL_INPUTS and not job.holds(key)}
     return job.with_models(
-        {key: load(value) for key, value in references.items() if Path(value).suffix.lower() not in TABLE_SUFFIXES}
+        {key: load(value) for key, value in references.items() if is_saved(value) or not parts_of(value)}
     )
 
 

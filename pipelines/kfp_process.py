@@ -9,20 +9,50 @@ import shlex
 import signal
 import sys
 import threading
+from pathlib import Path
+from typing import Any
 
 from kfp import local
-from kfp.local import subprocess_task_handler
+from kfp.local import cache, subprocess_task_handler
 
+from modelyard.locations import files_under
 from modelyard.pipelines.dag import pipeline_named
 from modelyard.pipelines.tasks import Runtime
 from modelyard.process import expect_short_life
-from modelyard.storage import home
+from modelyard.storage import digest, file_digest, home
 
 
 def _with_this_python(command: list[str], executable: str) -> list[str]:
     """KFP's own version also rewrites "python3" inside parameters and paths, such as any under site-packages."""
     launch = "python3 -m kfp.dsl.executor_main"
     return [part.replace(launch, launch.replace("python3", shlex.quote(executable))) for part in command]
+
+
+class CheckedCache(cache.LocalCache):  # type: ignore[misc]
+    """KFP's own cache checks that an artifact exists, not that it is whole."""
+
+    SEAL = "modelyard seal"
+
+    def get(self, key: str) -> dict[str, Any] | None:
+        try:
+            outputs = dict(super().get(key) or {})
+            return outputs if outputs.pop(self.SEAL, None) == _digest(outputs) else None
+        except (OSError, ValueError, TypeError, AttributeError):
+            return None
+
+    def put(self, key: str, outputs: dict[str, Any]) -> None:
+        super().put(key, outputs | {self.SEAL: _digest(outputs)})
+
+
+def _digest(outputs: dict[str, Any]) -> str:
+    def contents(value: Any) -> Any:
+        if not hasattr(value, "uri"):
+            return value
+        return [
+            (file, file_digest(Path(file))) for file in files_under(value.uri) or [value.uri] if Path(file).is_file()
+        ]
+
+    return digest(json.dumps({name: contents(value) for name, value in outputs.items()}, sort_keys=True))
 
 
 def _end_with_parent() -> None:
@@ -35,6 +65,7 @@ def main() -> None:
     request = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
     subprocess_task_handler.replace_python_executable = _with_this_python
+    cache.LocalCache = CheckedCache
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(home() / "cache"), enable_caching=True)
     # One part at a time, because each already uses every core.
     pipeline_named(request["pipeline"], Runtime(parallelism=1))(**request["arguments"])

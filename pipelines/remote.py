@@ -23,7 +23,7 @@ from modelyard.pipelines.uploads import Uploader
 from modelyard.registry import names, store
 from modelyard.registry.vertex import slug
 from modelyard.settings import CloudSettings
-from modelyard.tables.reading import read_table
+from modelyard.tables.reading import read_batches
 from modelyard.tables.writing import check_writable
 from modelyard.words import silenced, tell
 
@@ -66,8 +66,7 @@ def predict_remotely(arguments: dict[str, Any], on: str, cloud: CloudSettings, p
         raise UserError(output, "A remote run cannot write to this machine.", "Give a gs:// address.")
     check_writable(output)
     model, table = names.load(arguments["model"]), arguments["table"]
-    if not locations.exists(table):
-        read_table(table)
+    next(read_batches(table))
     with tempfile.TemporaryDirectory() as scratch:
         if (kind := kind_named(model.job.kind)).indexes:
             table = kind.indexer.portable(model.job.replacing(data=table, holdout=0.2), upload, Path(scratch)).get(

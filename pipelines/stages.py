@@ -20,7 +20,8 @@ from modelyard.registry import deployment
 from modelyard.registry.edit_log import EditLog
 from modelyard.registry.names import load_champion
 from modelyard.registry.promotion import Candidate, register_and_gate
-from modelyard.tables.reading import PARQUET_SUFFIXES, read_batches
+from modelyard.tables.parts import format_of
+from modelyard.tables.reading import read_batches
 from modelyard.tables.writing import write_table
 from modelyard.words import silenced, tell
 
@@ -146,7 +147,7 @@ def score_population(run: str, population: str, scores: Path) -> None:
         if champion is None:
             tell("The population was not scored, because there is no champion.")
             return
-        path = scores / f"population{'.parquet' if population.endswith(PARQUET_SUFFIXES) else '.csv'}"
+        path = scores / f"population{'.parquet' if format_of(population) == 'parquet' else '.csv'}"
         try:
             write_table(champion.with_edits(EditLog(name).read()).predict_batches(read_batches(population)), path)
         except UserError as error:  # The version is registered by now, so the run must still give its result.

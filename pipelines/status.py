@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from modelyard import locations
-from modelyard.errors import UserError
+from modelyard.errors import UserError, full_disk
 from modelyard.process import expect_short_life
 from modelyard.words import logger
 
@@ -86,6 +86,8 @@ def step(name: str) -> Iterator[None]:
         emit("refused", step=name, error=error.args)
         raise
     except Exception as error:
+        if full := full_disk(error):
+            emit("refused", step=name, error=full.args)
         emit("failed", step=name, cause=traceback.format_exception_only(error)[-1].strip())
         raise
     finally:

@@ -1,6 +1,7 @@
 """Copy a job's local inputs to the bucket. Each is named by its contents, so nothing is uploaded twice."""
 
 import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from modelyard.job import Job
 from modelyard.kinds import kind_named
 from modelyard.settings import CloudSettings
 from modelyard.storage import digest
+from modelyard.tables.parts import parts_of, sheet_of
 
 
 class Uploader:
@@ -17,19 +19,26 @@ class Uploader:
 
     def __call__(self, location: str) -> str:
         """The address of a file's or a folder's copy. An address, or the name of a model, stays as it is."""
-        path = Path(location)
-        if locations.is_cloud(location) or not path.exists():
+        file, mark, sheet = location.partition("#") if sheet_of(location) else (location, "", "")
+        is_folder, parts = Path(file).is_dir(), parts_of(file)
+        if locations.is_cloud(location) or not (is_folder or parts):
             return location
+        # A glob's matches become a folder.
+        top = (
+            Path(file)
+            if is_folder or parts == [file]
+            else Path(os.path.commonpath([Path(part).parent for part in parts]))
+        )
         files = {
-            file: Path(file).relative_to(path.parent).as_posix()
-            for file in locations.files_under(location) or [location]
+            one: Path(one).relative_to(top.parent).as_posix()
+            for one in (locations.files_under(file) if is_folder else parts)
         }
         contents = [(name, locations.content_digest(file)) for file, name in files.items()]
         root = f"{self.folder}/{digest(json.dumps(contents))[:32]}"
         for file, name in files.items():
             if not locations.exists(f"{root}/{name}"):
                 locations.upload(Path(file), f"{root}/{name}")
-        return f"{root}/{path.name}"
+        return f"{root}/{top.name}{mark}{sheet}"
 
     def job(self, job: Job, settled: Job) -> str:
         """The address of a job file that says the same and names nothing on this machine."""

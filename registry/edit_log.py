@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from modelyard.edits import EDIT_LIST, Edit, as_json, in_force
 from modelyard.errors import UserError
 from modelyard.job import Job
+from modelyard.model import Model
 from modelyard.registry import store
 from modelyard.registry.journal import Journal, now, who
 from modelyard.storage import digest
@@ -60,7 +61,7 @@ class EditLog:
             raise UserError(f"{self.name}, {entry}", "This part of the edit log is damaged.", "Restore the artifacts.")
         return EDIT_LIST.validate_json(content)
 
-    def append(self, edits: Sequence[Edit]) -> list[Edit]:
+    def append(self, edits: Sequence[Edit], checked_on: Model | None = None) -> list[Edit]:
         """Write all of them or none, and give them back as written. One whose id the log has is not written again."""
         stamp = {"when": now(), "who": who()}
         with store.connected() as client:
@@ -76,6 +77,8 @@ class EditLog:
                 for edit in edits
                 if edit.id not in known
             ]
+            if checked_on:  # One that cannot be replayed would keep every version from loading.
+                checked_on.with_edits(edits).check_edits()
             while edits and not self._write(client, as_json(edits)):
                 self._read(client)
         return list(edits)

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 from pydantic import ValidationError
 
-from modelyard.edits import Action, Edit
+from modelyard.edits import Action, Edit, in_force
 from modelyard.errors import UserError
 from modelyard.model import Model
 from modelyard.registry.edit_log import EditLog
@@ -26,9 +26,7 @@ def _champion(name: str) -> Model:
 
 
 def _apply(name: str, model: Model, edits: Sequence[Edit]) -> int:
-    log = EditLog(name)
-    model.with_edits([*log.read(), *edits]).check_edits()  # One that cannot be replayed must never enter the log.
-    written = log.append(edits)
+    written = EditLog(name).append(edits, checked_on=model)
     return len({edit.item or edit.id for edit in written})
 
 
@@ -47,6 +45,14 @@ def remove_items(name: str, ids: Iterable[object] | str | int) -> int:
     model = _champion(name)
     column = pl.Series(model.job.id or "id", list(map(str, [ids] if isinstance(ids, str | int) else ids)), pl.String)
     return _apply(name, model, model.edits_from(Table.of(column.to_frame(), "the ids"), "remove"))
+
+
+def undo_edits(name: str, ids: Iterable[str]) -> int:
+    """Take edits out of force, by their `edit_id` in an export."""
+    model, known = _champion(name), {edit.id for edit in in_force(EditLog(name).read())}
+    for unknown in set(ids := list(ids)) - known:
+        raise UserError(name, f"No edit in force has the id {unknown!r}.", "See `modelyard edits export`.")
+    return _apply(name, model, [Edit(action="undo", undoes=edit) for edit in ids])
 
 
 def export_edits(name: str) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Move a Vertex endpoint's traffic to a version, check it with a real prediction, and undo the move if that fails."""
 
+import json
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -119,13 +120,13 @@ class Endpoint:
     def _fault(self, release: Release) -> str | None:
         """A request cannot choose its model, so it is repeated until the release is all but sure to have had one."""
         from google.api_core.exceptions import GoogleAPIError
-        from google.protobuf import json_format, struct_pb2
+        from google.cloud.aiplatform_v1 import PredictRequest
 
         key = self._id_of(release) or ""
-        instance = json_format.ParseDict(release.example, struct_pb2.Value())
+        request = PredictRequest.from_json(json.dumps({"endpoint": self.name, "instances": [release.example]}))
         for _ in range(math.ceil(1200 / self.split.get(key, 100))):
             try:
-                reply = self.vertex.call("Prediction", "predict", endpoint=self.name, instances=[instance])
+                reply = self.vertex.call("Prediction", "predict", request)
             except GoogleAPIError as error:
                 return f"a prediction gave {str(error)[:300]}."
             if reply.deployed_model_id == key:

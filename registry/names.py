@@ -25,6 +25,10 @@ MODEL_FOLDER = "artifacts/model"
 """Where a registered pyfunc keeps the saved model."""
 
 
+class DamagedVersion(UserError):
+    """A registered version whose files are missing or do not load."""
+
+
 class Reference(NamedTuple):
     name: str
     alias: str
@@ -96,10 +100,13 @@ def load_version(client: "MlflowClient", name: str, version: str) -> Model:
             folder = download_artifacts(f"{source}/{MODEL_FOLDER}", dst_path=scratch, tracking_uri=store.tracking_uri())
         except (MlflowException, OSError) as error:
             cause = f"Its files cannot be fetched ({str(error).splitlines()[0][:200]})."
-            raise UserError(
+            raise DamagedVersion(
                 f"{name}/{version}", cause, "Restore the registry's artifacts, or use another version."
             ) from None
-        return load_folder(Path(folder))
+        try:
+            return load_folder(folder)
+        except UserError as error:
+            raise DamagedVersion(f"{name}/{version}, {Path(error.place).name}", error.cause, error.fix) from None
 
 
 def load_champion(name: str) -> Model | None:

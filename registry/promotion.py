@@ -4,13 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from modelyard.errors import UserError
 from modelyard.job import Job
 from modelyard.model import Evaluation, Model, load_folder
 from modelyard.registry import store
 from modelyard.registry.gate import Champion, broken_limit, check_limits, judge
 from modelyard.registry.ledger import Ledger
-from modelyard.registry.names import load_version
+from modelyard.registry.names import DamagedVersion, load_version
 from modelyard.registry.recording import find_version, record_run, register_version
 from modelyard.registry.store import AGAINST_TAG, CODE_TAG, FINGERPRINT_TAG, REASON_TAG, TRAINING_TAG, VERDICT_TAG
 from modelyard.registry.verdict import Verdict
@@ -129,7 +128,7 @@ def _verdict(client: "MlflowClient", ledger: Ledger, candidate: Candidate, model
     if ledger.champion:
         try:
             champion = Champion(str(ledger.champion), load_version(client, job.name, str(ledger.champion)))
-        except UserError as error:
+        except DamagedVersion as error:
             why = Words(
                 f"the champion, version {ledger.champion}, does not load ({error.cause.rstrip('.')}); roll it back",
                 f"チャンピオン（バージョン {ledger.champion}）を読み込めません。ロールバックしてください",

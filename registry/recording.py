@@ -1,5 +1,6 @@
 """Record a run in MLflow, and its model as a new version."""
 
+import contextlib
 import importlib.metadata
 import json
 import platform
@@ -15,6 +16,7 @@ from modelyard.job import Job
 from modelyard.kinds import kind_named
 from modelyard.model import Evaluation
 from modelyard.registry import store
+from modelyard.registry.names import DamagedVersion, load_version
 from modelyard.storage import code_files
 
 if TYPE_CHECKING:
@@ -64,9 +66,13 @@ def _shown(value: object) -> str:
 
 
 def find_version(client: "MlflowClient", name: str, fingerprint: str) -> str | None:
-    """The version that the same data, training settings and code have already made."""
+    """The version that the same data, training settings and code have already made, if its files are still whole."""
     found = client.search_model_versions(f"name = '{name}' and tags.`{store.FINGERPRINT_TAG}` = '{fingerprint}'")
-    return str(found[0].version) if found else None
+    for version in sorted((int(one.version) for one in found), reverse=True):
+        with contextlib.suppress(DamagedVersion):
+            load_version(client, name, str(version))
+            return str(version)
+    return None
 
 
 def register_version(client: "MlflowClient", run_id: str, job: Job, folder: Path, tags: dict[str, str]) -> str:

@@ -51,7 +51,7 @@ class Vertex:
         self.cloud, self.parent = cloud, f"projects/{cloud.project}/locations/{cloud.region}"
         self._clients: dict[str, Any] = {}
 
-    def call(self, service: str, method: str, **request: Any) -> Any:
+    def call(self, service: str, method: str, whole: Any = None, /, **request: Any) -> Any:
         """The reply or, for a long operation, its result."""
         from google.cloud import aiplatform_v1
 
@@ -61,7 +61,7 @@ class Vertex:
             self._clients[service] = client(
                 credentials=credentials(), transport="rest", client_options={"api_endpoint": address}
             )
-        reply = getattr(self._clients[service], method)(request, retry=patient(), timeout=120)
+        reply = getattr(self._clients[service], method)(whole or request, retry=patient(), timeout=120)
         return patient()(reply.result)(timeout=2 * 3600) if hasattr(reply, "operation") else reply
 
     def found(self, service: str, method: str, name: str) -> Any:

@@ -11,12 +11,14 @@ from modelyard.components.features.keys import mixed
 from modelyard.components.linker.decisions import cells_of
 from modelyard.components.linker.history import as_records
 from modelyard.components.linker.model import LinkerModel
+from modelyard.components.linker.ranking import SHOWN
 from modelyard.components.linker.records import hashed
 from modelyard.components.linker.replay import Linked, edited_rules
 from modelyard.components.linker.rule_check import altered_links
 from modelyard.components.linker.titles import plain
 from modelyard.edits import Edit
 from modelyard.serving.follower import Served
+from modelyard.storage import digest
 from modelyard.tables.table import Array, Table
 
 AUDIT_SHARE, FEWEST_AUDITS, MOST_AUDITS, AUDIT_EVERY = 0.02, 20, 200, 5
@@ -31,6 +33,7 @@ class Unedited:
     def __init__(self, model: LinkerModel, table: Table) -> None:
         self.model, self.table, self.linked = model, table, model.unedited_link(table)
         self.cells = cells_of(model.job, table)
+        self.digest = digest(str(self.cells))
         self.texts = pl.Series(
             [plain(f"{row[model.job.text[0]]} {row.get(model.job.id or '', '')}") for row in self.cells],
             dtype=pl.String,
@@ -72,7 +75,9 @@ class Desk:
 
     def item(self, rows: list[int], is_audit: bool = False) -> Shown:
         first, linked = rows[0], self.linked
-        pairs = zip(linked.candidates[first].tolist(), linked.confidences[first].tolist(), strict=True)
+        chances = dict(zip(linked.candidates[first].tolist(), linked.confidences[first].tolist(), strict=True))
+        # The master that a rule gave comes first, since that is what Enter confirms.
+        shown = [position for position in dict.fromkeys([int(linked.master[first]), *chances]) if position >= 0]
         return {
             "rows": rows,
             "audit": is_audit,
@@ -80,9 +85,7 @@ class Desk:
             "linked": self.master(int(linked.master[first])) if linked.master[first] >= 0 else None,
             "title": linked.records["title"][first],
             "records": [self.unedited.cells[row] for row in rows[:SHOWN_RECORDS]],
-            "candidates": [
-                self.master(position) | {"confidence": chance} for position, chance in pairs if position >= 0
-            ],
+            "candidates": [self.master(position) | {"confidence": chances.get(position)} for position in shown[:SHOWN]],
         }
 
     def queue(self, skipped: set[int]) -> Shown:

@@ -12,7 +12,7 @@ from modelyard.registry import names, store
 from modelyard.registry.edit_log import EditLog
 from modelyard.words import tell
 
-POLL_SECONDS, RETRY_SECONDS = 2, 30
+POLL_SECONDS, RETRY_SECONDS, QUIET_SECONDS = 2, 30, 600
 
 
 class Served(NamedTuple):
@@ -31,7 +31,7 @@ class Follower:
         self.name = self.reference.name if self.reference else name
         self.log = EditLog(self.name) if self.name and store.exists() else None
         self.failures = 0
-        self._refreshing, self._failed_at, self._told = threading.Lock(), dict[str, float](), ""
+        self._refreshing, self._failed_at, self._quiet_until = threading.Lock(), dict[str, float](), 0.0
         if self.reference:
             self.current = self._ready(*self._load(self._wanted_version()))
         else:
@@ -42,15 +42,11 @@ class Follower:
         def poll() -> None:
             while True:
                 time.sleep(POLL_SECONDS)
-                try:
-                    self.refresh()
-                    self._told = ""
-                except Exception as error:  # Whatever broke, the old model is better than none.
-                    self.failures += 1
-                    cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-                    if (kind := cause.partition("(")[0][:80]) != self._told:
-                        tell(f"Still serving version {self.current.version}. {cause}")
-                    self._told = kind
+                for check in (self._refresh_version, self.refresh_edits):  # A rollback may be what mends the edits.
+                    try:
+                        check()
+                    except Exception as error:  # Whatever broke, the old model is better than none.
+                        self._report(error)
 
         if self.log:
             threading.Thread(target=poll, daemon=True).start()
@@ -60,8 +56,22 @@ class Follower:
             if self.log and len(edits := self.log.read()) != self.current.edit_count:
                 self.current = self._ready(self.current.unedited, self.current.version, edits)
 
-    def refresh(self) -> None:
+    def _report(self, error: Exception) -> None:
+        self.failures += 1
+        if time.monotonic() >= self._quiet_until:
+            cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+            tell(f"Still serving version {self.current.version}. {cause}")
+            self._quiet_until = time.monotonic() + QUIET_SECONDS
+
+    def write(self, edits: list[Edit]) -> list[Edit]:
+        """Append edits that are known to replay, and answer with them from now on."""
+        assert self.log
+        with self._refreshing:
+            written = self.log.append(edits, checked_on=self.current.unedited)
         self.refresh_edits()
+        return written
+
+    def _refresh_version(self) -> None:
         with self._refreshing:
             now = self.current
             version = self._wanted_version() if self.reference else now.version
@@ -83,7 +93,7 @@ class Follower:
 
     def _ready(self, unedited: Model, version: str, edits: list[Edit] | None = None) -> Served:
         edits = edits or (self.log.read() if self.log else [])
-        model = copy.copy(unedited.with_edits(edits))
+        model = copy.copy(unedited.with_edits(edits) if self.log else unedited)
         model.is_served = True
         model.warm_up()
         return Served(model, version, unedited, len(edits))

@@ -8,12 +8,10 @@ import polars as pl
 
 from modelyard.errors import UserError, suggestion
 from modelyard.model import Model
-from modelyard.tables.table import Table, find_header
+from modelyard.tables.table import Table, find_header, series_of
 
 Instances = list[dict[str, Any]]
 SOURCE = "instances"
-EXACT_IN_A_FLOAT = 2**53
-NOTHING = type(None)
 
 
 def instances_in(body: Any, most: int, key: str = SOURCE) -> Instances:
@@ -55,17 +53,9 @@ def _values(rows: Instances, name: str, required: bool) -> list[Any]:
 
 
 def _series(name: str, values: list[Any]) -> pl.Series:
-    """Values of mixed types are read as a CSV file's cells would be, so that no row changes how another is read."""
-    types = set(map(type, values)) - {NOTHING}
-    if types & {dict, list}:
+    if set(map(type, values)) & {dict, list}:
         values = [_scalar(name, row, value) for row, value in enumerate(values, 1)]
-    elif types <= {str} or types == {bool}:
-        return pl.Series(name, values, pl.Boolean if bool in types else pl.String)
-    elif types == {float} or (
-        types <= {int, float} and max(map(abs, filter(None, values)), default=0) < EXACT_IN_A_FLOAT
-    ):
-        return pl.Series(name, values, pl.Int64 if types == {int} else pl.Float64, strict=False)
-    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
+    return series_of(name, values)
 
 
 def _scalar(name: str, row: int, value: Any) -> Any:

@@ -29,6 +29,8 @@ class Asked(BaseModel):
     """The body of each of the page's requests."""
 
     action: Literal["link", "create", "merge", "rule", "undo"] = "link"
+    file: str | None = None
+    """What the page was loaded for, since it knows records only by their rows in that."""
     rows: list[int] = []
     query: str = Field("", max_length=200)
     master: str | None = Field(None, max_length=200)
@@ -83,6 +85,8 @@ class Review:
                 raise UserError(
                     ".".join(map(str, problem["loc"])) or "the body", f"{problem['msg']}.", "Correct it."
                 ) from None
+            if asked.file not in (None, self._desk.unedited.digest):
+                raise UserError("the page", "The server now has another file.", "Load the page again.")
             return web.reply(await run_in_threadpool(call, asked))
 
         return handle
@@ -95,15 +99,18 @@ class Review:
         self.access.check(request)
         job = cast(LinkerModel, self.follower.current.model).job
         language = web.language_of(request, self.language or job.language)
-        settings = {"title": job.text[0], "categories": job.categories, "auditEvery": AUDIT_EVERY}
+        settings = {
+            "title": job.text[0],
+            "categories": job.categories,
+            "auditEvery": AUDIT_EVERY,
+            "file": self._desk.unedited.digest,
+        }
         return web.page("review.html", language, title=self.follower.name, settings=settings)
 
     def edit(self, asked: Asked) -> dict[str, Any]:
-        assert self.follower.log
         with self._turn:
             edits = self._edits(asked)
-            written = self.follower.log.append(edits)
-            self.follower.refresh_edits()
+            written = self.follower.write(edits)
         return {"edits": [edit.id for edit in written], "master": edits[0].master if edits else None}
 
     def _edits(self, asked: Asked) -> list[Edit]:

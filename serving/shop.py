@@ -103,12 +103,10 @@ class Shop:
         follower = self.follower
         if follower.log is None:
             raise HTTPException(409, "Edits are kept with the registry. Serve the model by its name.")
-        log = follower.log
 
         def write() -> int:
             follower.refresh_edits()
-            written = log.append(follower.current.model.edits_from(table, action))
-            follower.refresh_edits()
+            written = follower.write(follower.current.model.edits_from(table, action))
             return len({edit.item for edit in written})
 
         return web.reply({"products": await run_in_threadpool(write)})

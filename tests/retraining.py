@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+from modelyard.components.learners.member import Deadline
 from modelyard.job_file import job_from_json
 from modelyard.kinds import kind_named
 from modelyard.model import load_folder
@@ -16,6 +17,13 @@ from modelyard.registry.promotion import Candidate, register_and_gate
 
 
 def candidate(table, **settings):
+    # Without deadlines a small budget still means little work, and a busy machine gives the same model.
+    # A catalog's work does not shrink with its budget, so it takes only its fewest steps.
+    with mock.patch.object(Deadline, "passed", settings["kind"] == "catalog"):
+        return _candidate(table, settings)
+
+
+def _candidate(table, settings):
     folder = Path(tempfile.mkdtemp(dir=".")).absolute()
     (table.write_parquet if hasattr(table, "write_parquet") else table.to_parquet)(folder / "data.parquet")
     first = take_fingerprint("", json.dumps({"name": "shoes", "data": str(folder / "data.parquet")} | settings))

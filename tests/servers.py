@@ -14,11 +14,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "Waited too long."
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 @contextlib.contextmanager

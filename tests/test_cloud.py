@@ -93,7 +93,7 @@ def test_a_failed_remote_run_names_its_step(cloud, tmp_path, monkeypatch):
     Path("broken/lightgbm.py").write_text("raise OSError('libgomp is missing')")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path / "broken"), os.environ.get("PYTHONPATH", "")]))
     with pytest.raises(
-        StepError, match=r"(?s)'train thresholds: score' failed: OSError: libgomp.*FAILED.*console\.cloud"
+        StepError, match=r"(?s)'train thresholds: \w+' failed: OSError: libgomp.*FAILED.*console\.cloud"
     ):
         modelyard.run(write_job(tmp_path, customers(seed=3), **QUICK), on="vertex")
 

@@ -22,6 +22,8 @@ from modelyard.components.linker.listings import listings
 from modelyard.edits import Edit
 from modelyard.registry import edit_log
 from modelyard.registry.edit_log import EditLog
+from modelyard.registry.editing import undo_edits
+from modelyard.serving.follower import Follower
 from modelyard.tables.handover import load_table
 
 expect.set_options(timeout=30_000)
@@ -140,6 +142,7 @@ def test_writes_need_a_token_when_one_is_set_and_never_come_from_another_site(li
             (403, {"json": decision, "headers": {"Origin": "http://elsewhere.example"}}),
             (403, {"json": decision, "headers": {"Host": "elsewhere.example"}}),
             (415, {"data": json.dumps(decision)}),
+            (400, {"json": decision | {"file": "last week's"}}),
             (400, {"json": decision | {"master": "no such master"}}),
         ):
             assert requests.post(f"{address}/api/edit", timeout=60, **options).status_code == status
@@ -192,6 +195,22 @@ def test_decisions_outlast_a_retrain_and_a_rollback_and_never_reach_the_evaluati
     register(first_linker._replace(job=first_linker.job.replacing(name="copy")))
     assert json.loads(cli("edits", "import", "copy", "edits.csv", "--json").stdout) == {"edits": 4}
     assert modelyard.export_edits("copy").equals(modelyard.export_edits("shoes"))
+
+
+def test_corrections_hold_for_twins_for_later_records_and_in_a_saved_folder(linker):
+    known = PAST.join(answers(PAST[:200]).filter(decision="auto"), on="record_id")[:1].select(PAST.columns)
+    twins, masters = pl.concat([known, known.with_columns(record_id=-known["record_id"] - 1)]), ["one", "another"]
+    modelyard.import_edits("shoes", twins.with_columns(master_id=pl.Series(masters)))
+    later = known.with_columns(record_id=pl.col("record_id") + 10**6, summary=pl.lit("次回"))
+    assert answers(later).select("master", "candidate_1").row(0) == (None, "another")
+    modelyard.load("shoes").save("saved")
+    assert Follower("saved").current.model.predict(twins)["master"].to_list() == masters
+
+    log = EditLog("shoes")
+    with pytest.raises(UserError, match="not a date"):
+        log.append([Edit(action="link", record={"title": "x", "start": "soon"})], checked_on=modelyard.load("shoes"))
+    undo_edits("shoes", [edit.id for edit in log.read()])
+    assert answers(twins)["decision"].to_list() == ["auto"] * 2
 
 
 def test_rules_check_lists_the_past_links_that_would_change(linker, cli):

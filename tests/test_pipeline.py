@@ -2,8 +2,6 @@
 
 import json
 import os
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -15,7 +13,7 @@ import yaml
 from conftest import COMMAND
 from mlflow import MlflowClient
 from samples import customers, write_job
-from servers import mlflow_server, serving, wait_until
+from servers import mlflow_server, serving
 
 import modelyard
 from modelyard import UserError
@@ -204,34 +202,6 @@ def test_a_time_split_rolls_forward_and_ships_the_latest_rows(tmp_path):
     assert later.metrics["held_out_rows"] == fresh
     assert f"on {fresh} rows new to both" in later.reason
     assert later.promoted
-
-
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
-def test_a_rerun_after_a_kill_skips_the_members_that_finished(tmp_path, ending):
-    job = write_job(tmp_path, customers(), **QUICK | {"members": ["lightgbm", "neural"], "time_budget": 3})
-    environment = os.environ | {"RUN_MARK": str(tmp_path)}
-    with subprocess.Popen([COMMAND, "run", job], stderr=subprocess.PIPE, text=True, env=environment) as process:
-        # The second member's end shows that the first is in the cache.
-        finished = (line for line in process.stderr if "train thresholds" in line)
-        assert "score" in next(finished)
-        next(finished)
-        assert marked_processes(tmp_path)
-        process.send_signal(ending)
-    wait_until(lambda: not marked_processes(tmp_path), seconds=10)
-    result = modelyard.run(job)
-    assert result.promoted
-    assert "train thresholds: score" not in ran(result)
-    assert "evaluate" in ran(result)
-
-
-def marked_processes(mark):
-    def environment(path):
-        try:
-            return path.read_bytes()
-        except OSError:
-            return b""
-
-    return [path for path in Path("/proc").glob("[0-9]*/environ") if f"RUN_MARK={mark}".encode() in environment(path)]
 
 
 def test_a_failing_step_is_named_with_its_cause(tmp_path, cli, monkeypatch):

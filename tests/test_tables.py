@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modelyard import UserError
-from modelyard.tables import cells, reading
+from modelyard.tables import cells, csv_files
 from modelyard.tables.columns import numbers
 from modelyard.tables.reading import read_batches, read_table
 from modelyard.tables.table import Table
@@ -93,7 +93,7 @@ def test_a_broken_file_is_named(name, content, expected):
 
 
 def test_a_bad_cell_in_a_later_batch_is_named_by_its_row_in_the_file(monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(csv_files, "BLOCK_BYTES", 256)
     Path("a.csv").write_text("x,y\n" + "1,2\n" * 500 + "many,2\n")
     batches = list(read_batches("a.csv"))
     assert len(batches) > 5

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from modelyard.components.automl.target_shape import TargetShape
 from modelyard.components.automl.task_inference import JAPANESE, Opinion, infer_task
 from modelyard.tables import cells
 from modelyard.tables.columns import NUMBERS, PARSERS, labels, mapped, numbers
-from modelyard.tables.reading import CSV_SUFFIXES
+from modelyard.tables.parts import format_of, parts_of
 from modelyard.tables.table import Array, Table
 from modelyard.words import Words
 
@@ -101,7 +100,7 @@ class Classes(BaseModel):
         keys = sorted(typed, key=float if job.types[job.target] in PARSERS else str)
         values = [typed[key] for key in keys]
         # CSV has no types, so plain whole numbers are taken for what they look like.
-        if Path(tables[0].source).suffix.lower() in CSV_SUFFIXES and all(map(_is_plain_integer, values)):
+        if any(format_of(part) == "csv" for part in parts_of(tables[0].source)) and all(map(_is_plain_integer, values)):
             values = [int(str(value)) for value in values]
         is_mixed = len({type(value) for value in values}) > 1
         return cls(keys=keys, typed=[str(value) for value in values] if is_mixed else values)

@@ -9,12 +9,11 @@ from modelyard.components.features.job import TableJob
 from modelyard.components.features.splits import choose_cut, cut_of, times
 from modelyard.errors import UserError, quoted
 from modelyard.tables.columns import DATES, NUMBERS, PARSERS, ColumnType, distinct_texts, numbers
-from modelyard.tables.table import Array, Table
+from modelyard.tables.table import Array, Table, check_headers
 from modelyard.words import tell
 
 FEWEST_ROWS = 30
 FEWEST_GROUPS = 10
-MOST_COLUMNS = 1000
 
 J = TypeVar("J", bound=TableJob)
 
@@ -22,9 +21,7 @@ J = TypeVar("J", bound=TableJob)
 def settle_columns(job: J, champion: TableJob | None) -> J:
     """The job with its columns spelled as the table spells them, and with each one's type but the target's."""
     table = job.table("data")
-    if table.frame.width > MOST_COLUMNS:
-        cause = f"The table has {table.frame.width:,} columns; the limit is {MOST_COLUMNS:,}."
-        raise UserError(table.source, cause, "Keep those that may bear on the target.")
+    check_headers(table.frame.columns, table.source)
     job = job.with_headers(table)
     if job.population:
         job = _without_unknown_to_population(job)

@@ -70,9 +70,12 @@ class Decisions:
     def _titles(self) -> set[str | None]:
         return set(labels(self.table[self.job.text[0]]))
 
-    def on(self, table: Table) -> Array:
-        """For each row, the position in `edits` of the latest decision on it, or -1."""
-        found = np.full(len(table), -1)
+    def on(self, table: Table, by_id_alone: bool = False) -> Array:
+        """For each row, the position in `edits` of the latest decision on it, or -1.
+
+        One on its own id comes first. With `by_id_alone`, one on another id never counts, however alike the cells.
+        """
+        found, by_id = np.full(len(table), -1), np.full(len(table), -1)
         rows = np.flatnonzero(
             [title in self._titles for title in labels(table[self.job.text[0]])] if self.edits else []
         )
@@ -81,8 +84,12 @@ class Decisions:
             if all(map(table.find, names)):
                 meanings |= {name: _meanings(self.job, some, name) for name in names if name not in meanings}
                 numbered = [decided.get(key, -1) for key in zip(*map(meanings.__getitem__, names), strict=True)]
-                found[rows] = np.maximum(found[rows], numbered)
-        return found
+                kept = by_id if self.job.id in names else found
+                kept[rows] = np.maximum(kept[rows], numbered)
+        if by_id_alone and self.job.id and table.find(self.job.id):
+            has_id = np.array([*map(bool, labels(self.table[self.job.id])), False])
+            found[has_id[found] & table[self.job.id].is_not_null().to_numpy()] = -1
+        return np.where(by_id >= 0, by_id, found)
 
     def masters(self, positions: Array) -> list[str | None]:
         return [cells.label(self.edits[position].master) for position in positions]

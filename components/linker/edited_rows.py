@@ -26,16 +26,23 @@ def _relabelled(job: LinkerJob, table: Table, keys: list[str | None]) -> Table:
     return table.with_columns(as_numbers if keeps_type else column)
 
 
-def with_decisions(job: LinkerJob, table: Table) -> Table:
+def with_decisions(job: LinkerJob, table: Table, hold_out: bool) -> Table:
     """Decided rows get their decided master, and those that the table lacks are added. All count as checked."""
     decisions = Decisions(job, job.edits)
     if not decisions.edits:
         return table
-    decided, own = decisions.on(table), decisions.on(decisions.table)
+    decided, own = decisions.on(table, by_id_alone=True), decisions.on(decisions.table, by_id_alone=True)
     added = np.setdiff1d(own[own >= 0], decided)
+    for name in filter(None, (job.time, job.group) if hold_out else ()):
+        # Without it there is no telling which side of the split a record is on.
+        added = added[decisions.table[name].is_not_null().to_numpy()[added]]
     rows = decisions.table.take(added)
     frame = pl.concat(
-        [table.frame, pl.DataFrame([_like(job, table[name], rows) for name in rows.frame.columns])], how="diagonal"
+        [
+            table.frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String}),
+            pl.DataFrame([_like(job, table[name], rows) for name in rows.frame.columns]),
+        ],
+        how="diagonal_relaxed",
     )
     both = Table(frame, table.source, np.append(table.row_numbers, np.zeros(len(rows), int)), table.delimiter)
     decided, keys = np.append(decided, added), labels(both[job.target])
@@ -47,10 +54,11 @@ def with_decisions(job: LinkerJob, table: Table) -> Table:
 
 
 def _like(job: LinkerJob, column: pl.Series, rows: Table) -> pl.Series:
-    """The edits' cells, which are text, in the type of the table's own column."""
+    """The edits' cells, which are text, in the type of the table's own column if they fit it."""
     cells = rows[column.name]
     if not column.dtype.is_temporal():
-        return cells.cast(column.dtype, strict=False)
+        typed = cells.cast(column.dtype if column.dtype.is_numeric() else pl.String, strict=False)
+        return typed if typed.null_count() == cells.null_count() else cells
     written = (
         pl.Series(numbers(rows, column.name, "date") * 1000, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms"))
     )

@@ -20,6 +20,8 @@ class Masters(BaseModel):
     rules: list[Rule]
     merged: dict[str, str] = {}
     """The survivor of each master that operators had merged before training."""
+    known_edits: list[str] = []
+    """The ids of the edits that training was given."""
 
     @property
     def are_numbers(self) -> bool:

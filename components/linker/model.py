@@ -25,12 +25,12 @@ from modelyard.components.linker.records import hashed, read_records, sources
 from modelyard.components.linker.replay import Linked, Replay
 from modelyard.components.linker.rules import match
 from modelyard.edits import EDITS, Action, Edit, as_json, edits_in, in_force
-from modelyard.errors import UserError
+from modelyard.errors import UserError, quoted
 from modelyard.model import Answers, Loss, Model
 from modelyard.model_format import Files
 from modelyard.tables.columns import labels
 from modelyard.tables.table import Array, Table
-from modelyard.words import Words
+from modelyard.words import Words, tell
 
 CHUNK_ROWS = 20_000
 WRONG_LINK_COST = 10
@@ -102,8 +102,11 @@ class LinkerModel(Model):
         column = self.job.target if table.find(self.job.target) else "master"
         masters = zip(labels(table[column]), cells_of(self.job, table), strict=True)
         edits = [Edit(action="link", master=master, record=record) for master, record in masters if master]
-        for key in {edit.master for edit in edits} - self._positions.keys():
-            self.check_new_master(key or "", table.source)
+        unknown = sorted({edit.master or "" for edit in edits} - self._positions.keys())
+        for key in unknown:
+            self.check_new_master(key, table.source)
+        if unknown:
+            tell(f"These masters are new, so check their spelling: {quoted(unknown)}.")
         read_records(self.job, table)
         return edits
 

@@ -1,6 +1,6 @@
 """Replay operators' edits over a linker's own answers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -50,11 +50,17 @@ def edited_rules(job: LinkerJob, edits: Sequence[Edit]) -> list[Rule]:
     return rules
 
 
+def overruling(rules: list[Rule], records: pl.DataFrame) -> Iterator[tuple[Rule, Array]]:
+    """Each edited rule with its records, in the order in which they overrule the job's rules and each other."""
+    matched = match(rules, records).rows_by_rule
+    return ((rule, matched[rule.row]) for rule in rules if rule.row in matched)
+
+
 class Replay:
     def __init__(
         self, job: LinkerJob, masters: Masters, edits: Sequence[Edit], has_learned: Callable[[Table], Array]
     ) -> None:
-        self.job, self.has_learned = job, has_learned
+        self.job, self.has_learned, self.known_edits = job, has_learned, set(masters.known_edits)
         self.decisions, self.rules = Decisions(job, edits), edited_rules(job, edits)
         self.positions: dict[str | None, int] = {key: number for number, key in enumerate(masters.keys)}
         self.survivor = np.append(np.arange(len(masters.keys)), -1)
@@ -67,10 +73,9 @@ class Replay:
         """The latest decision on each title that this version has not learned for itself."""
         table = self.decisions.table
         titles = pl.Series("title", list(map(_plain_title, labels(table[self.job.text[0]]))), pl.String)
-        latest = pl.DataFrame({"title": titles, "master": self.decided[:-1]}).filter(~self.has_learned(table))
-        latest = latest.unique("title", keep="last", maintain_order=True).filter(
-            pl.col("master") >= 0, pl.col("title") != ""
-        )
+        learned = self.has_learned(table) & [edit.id in self.known_edits for edit in self.decisions.edits]
+        latest = pl.DataFrame({"title": titles, "master": self.decided[:-1]}).filter(~learned, pl.col("title") != "")
+        latest = latest.unique("title", keep="last", maintain_order=True)
         return Search.of(latest["title"], latest["master"].to_numpy(), "title") if len(latest) else None
 
     def over(self, table: Table, linked: Linked) -> Linked:
@@ -78,8 +83,7 @@ class Replay:
         candidates, confidences = _distinct(self.survivor[linked.candidates], linked.confidences)
         if self.decisions.edits and self._alike and len(table):
             self._offer_alike(linked.records, candidates, confidences, decision, master)
-        for rule in self.rules:  # One at a time, so that a later rule overrules an earlier one.
-            rows = match([rule], linked.records).rows_by_rule.get(rule.row, np.empty(0, int))
+        for rule, rows in overruling(self.rules, linked.records):
             master[rows], decision[rows] = self.survivor[self.positions[rule.master]], "rule"
         decided = self.decisions.on(table)
         rows = np.flatnonzero(decided >= 0)
@@ -96,10 +100,12 @@ class Replay:
         assert self._alike
         near = self._alike.nearest(records["title"], "title", 1).filter(pl.col("title") >= ALIKE)
         rows, offered, cosines = (near[name].to_numpy() for name in ("query", "master", "title"))
-        # An automatic link is withheld only where a person gave its very title to another master.
-        is_open = (master[rows] < 0) | ((decision[rows] == "auto") & (master[rows] != offered) & (cosines >= SAME))
+        # An automatic link is withheld only where a person gave its very title to another master, or to none.
+        is_open = ((master[rows] < 0) & (offered >= 0)) | (
+            (decision[rows] == "auto") & (master[rows] != offered) & (cosines >= SAME)
+        )
         rows, offered, cosines = rows[is_open], offered[is_open], cosines[is_open]
-        chances = np.where(cosines >= SAME, max(0.5, self.job.suggest), cosines / 2)
+        chances = np.where(cosines >= SAME, (1 + self.job.suggest) / 2, cosines / 2) * (offered >= 0)
         candidates[rows], confidences[rows] = _with(candidates[rows], confidences[rows], offered, chances)
         master[rows], decision[rows] = (
             -1,
@@ -122,6 +128,7 @@ def _with(candidates: Array, confidences: Array, offered: Array, chances: Array)
     """The offered masters take that share of the confidence, and are sure of a place among those shown."""
     shown = candidates.shape[1]
     is_dropped = (np.arange(shown) == shown - 1) & (candidates != offered[:, None]).all(axis=1, keepdims=True)
+    is_dropped &= offered[:, None] >= 0
     kept, rest = np.where(is_dropped, -1, candidates), confidences * (1 - chances[:, None])
     masters, totals = _distinct(np.column_stack([offered, kept]), np.column_stack([chances, rest]))
     return masters[:, :shown], totals[:, :shown]

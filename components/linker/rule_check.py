@@ -7,7 +7,7 @@ from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.masters import survivors
 from modelyard.components.linker.model import LinkerModel
 from modelyard.components.linker.records import read_records
-from modelyard.components.linker.replay import edited_rules
+from modelyard.components.linker.replay import edited_rules, overruling
 from modelyard.components.linker.rules import Rule, match, read_rules
 from modelyard.components.linker.settling import settle
 from modelyard.model import Model
@@ -27,7 +27,9 @@ def altered_links(
     def now(keys: Array) -> Array:
         return np.array([merged.get(key, key) for key in keys], object)
 
-    matches = match(after, records)
+    matches = match([rule for rule in after if rule.row > 0], records)
+    for edited, matched in overruling([rule for rule in after if rule.row < 0], records):
+        matches.masters[matched], matches.rows_by_rule[edited.row] = edited.master, matched
     links, old, new = now(links), now(match(before, records).masters), now(matches.masters)
     relinked = new.astype(bool) & (new != links) & (new != old) & links.astype(bool)
     rows = np.flatnonzero(relinked | (old.astype(bool) & ~new.astype(bool)))

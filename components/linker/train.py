@@ -65,7 +65,7 @@ def split(job: LinkerJob, rows: Path, *, hold_out: bool) -> None:
     divided = split_of(job.table("data"))
     if job.edits:
         # Held-out rows stay as the data has them: a decision on one is neither learned nor used as its truth.
-        divided = divided._replace(training=split_of(with_decisions(job, job.table("data"))).training)
+        divided = divided._replace(training=split_of(with_decisions(job, job.table("data"), hold_out)).training)
     write_rows(job, divided, int((~has_master(job, job.table("data"))).sum()), rows, hold_out=hold_out)
     (rows / MASTERS).write_text(_masters(job, divided.training).model_dump_json(), encoding="utf-8")
 
@@ -87,7 +87,12 @@ def _masters(job: LinkerJob, training: Table) -> Masters:
         values if isinstance(values[0], int) and len(set(map(type, values))) == 1 else [str(value) for value in values]
     )
     return Masters(
-        keys=keys, typed=values, names=[named.get(key) or "" for key in keys], rules=rules, merged=survivors(job.edits)
+        keys=keys,
+        typed=values,
+        names=[named.get(key) or "" for key in keys],
+        rules=rules,
+        merged=survivors(job.edits),
+        known_edits=[edit.id for edit in job.edits],
     )
 
 

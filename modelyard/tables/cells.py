@@ -12,6 +12,7 @@ MISSING = frozenset(
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "はい": 1.0, "いいえ": 0.0}
 SCALES = {"%": Decimal("0.01"), "千": Decimal(1000), "万": Decimal(10**4), "億": Decimal(10**8)}
 ERAS = {"令和": 2018, "r": 2018, "平成": 1988, "h": 1988, "昭和": 1925, "s": 1925, "大正": 1911}
+EXCEL_DAYS_TO_1970 = 25569
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 
 
@@ -33,6 +34,8 @@ _CLOCK = re.compile(
 _YEAR_FIRST = re.compile(
     rf"(?:(\d{{4}})|({'|'.join(ERAS)}) ?(\d\d?|元))[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)日? ?(?:\(.\))?"
 )
+_PACKED = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)")
+_EXCEL_SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")
 _YEAR_AND_MONTH = re.compile(r"(\d{4})[-/年](\d\d?)月?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
 _NAMED_MONTH = re.compile(r"(?:(\d\d?)[ -])?([a-z]{3})[a-z]*\.?[ -](?:(\d\d?),? )?(\d{4})")
@@ -79,12 +82,16 @@ def moment(text: str, day_first: bool | None = None) -> float | None:
     text = _plain(text)
     if text in MISSING or text == "nat":
         return None
+    if _EXCEL_SERIAL.fullmatch(text):
+        return round((float(text) - EXCEL_DAYS_TO_1970) * 86400)
     clock = _CLOCK.search(text)
     day = _calendar_day(text[: clock.start()].strip() if clock else text, day_first)
     return datetime.combine(day, time(), UTC).timestamp() + (_since_midnight(clock) if clock else 0)
 
 
 def _calendar_day(text: str, day_first: bool | None) -> date:
+    if found := _PACKED.fullmatch(text):
+        return date(*map(int, found.groups()))
     if found := _YEAR_FIRST.fullmatch(text):
         year, era, era_year, month, day = found.groups()
         return date(int(year) if year else ERAS[era] + int(era_year.replace("元", "1")), int(month), int(day))

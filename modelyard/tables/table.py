@@ -1,9 +1,12 @@
 """A table that knows where its rows came from, so that an error can name the place."""
 
+import math
 import sys
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +17,7 @@ from numpy.typing import NDArray
 from modelyard.errors import UserError, quoted, suggestion
 
 Array = NDArray[Any]
+MOST_COLUMNS = 2000
 
 
 @lru_cache(maxsize=8192)
@@ -39,8 +43,10 @@ def is_frame(value: object) -> bool:
 
 
 def check_headers(headers: Sequence[str], place: str) -> None:
-    if len(set(headers)) < len(headers):
-        repeated = dict.fromkeys(header for header in headers if headers.count(header) > 1)
+    if len(headers) > MOST_COLUMNS:
+        cause = f"The table has {len(headers):,} columns; the limit is {MOST_COLUMNS:,}."
+        raise UserError(place, cause, "Keep those that may bear on the answer.")
+    if repeated := [header for header, count in Counter(headers).items() if count > 1]:
         raise UserError(place, f"More than one column is called {quoted(repeated)}.", "Give each its own name.")
 
 
@@ -51,6 +57,8 @@ class Table:
     row_numbers: Array
     """As a spreadsheet numbers a file's rows; from 1 in Parquet files and frames."""
     delimiter: str = ""
+    parts: tuple[tuple[str, int], ...] = ()
+    """Of a table in several files: each one, and what was added to its row numbers."""
     has_unrelated_rows: bool = False
     """They come from several requests, so one row's spelling must not decide how another is read."""
 
@@ -104,7 +112,9 @@ class Table:
         return replace(self, frame=self.frame.drop(names))
 
     def cell_error(self, name: str, position: int, cause: str, fix: str) -> UserError:
-        return UserError(f"{self.source}, row {self.row_numbers[position]}, column {name!r}", cause, fix)
+        number = self.row_numbers[position]
+        source, before = next((part for part in reversed(self.parts) if part[1] < number), (self.source, 0))
+        return UserError(f"{source}, row {number - before}, column {name!r}", cause, fix)
 
 
 def _counted(frame: Any) -> Array:
@@ -129,3 +139,14 @@ def _series(name: str, column: Any) -> pl.Series:
         return pl.Series(name, pa.array(column.array, from_pandas=True))
     except (pa.ArrowException, OverflowError):  # Mixed Python objects are read as a CSV file's cells would be.
         return pl.Series(name, pa.array(column.astype("string")))
+
+
+def series_of(name: str, values: list[Any]) -> pl.Series:
+    """Values of mixed types are read as a CSV file's cells would be, so that no row changes how another is read."""
+    types = set(map(type, values)) - {type(None)}
+    if types <= {str} or types in ({bool}, {float}, {datetime}, {date}):
+        return pl.Series(name, values, None if types else pl.String)
+    largest = max(map(abs, filter(None, values)), default=0) if types <= {int, float} else math.inf
+    if largest < (2**63 if types == {int} else 2**53):
+        return pl.Series(name, values, pl.Int64 if types == {int} else pl.Float64, strict=False)
+    return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)

@@ -1,7 +1,8 @@
-import { ask, byId, make, t } from "./common.js";
+import { ask as askServer, byId, make, t } from "./common.js";
 import { fill, pick } from "./dialogs.js";
 
 const settings = JSON.parse(byId("desk").dataset.settings);
+const ask = (path, body) => askServer(path, { ...body, file: settings.file });
 const DECISIONS = {
   suggest: t("suggested", "候補あり"), unsure: t("unsure", "不明"), new: t("probably new", "新規の可能性"),
   auto: t("linked automatically", "自動で紐付け"), rule: t("linked by a rule", "ルールで紐付け"), person: t("decided", "確認済み"),
@@ -17,6 +18,7 @@ const done = [];
 // Writes go out in order and in the background, so the operator never waits for the registry.
 let writing = Promise.resolve();
 let pending = 0;
+let failedRows = [];
 
 function say(text, failed = false) {
   Object.assign(byId("message"), { textContent: text, className: failed ? "failed" : "" });
@@ -25,7 +27,7 @@ function say(text, failed = false) {
 function describeMaster(master) {
   return [
     make("span", {}, make("b", {}, master.name), " ", make("span", { className: "soft" }, master.id)),
-    make("span", { className: "soft" }, master.confidence === undefined ? "" : percent(master.confidence)),
+    make("span", { className: "soft" }, master.confidence == null ? "" : percent(master.confidence)),
     make("span", { className: "soft examples" }, master.examples.join("  |  ")),
   ];
 }
@@ -82,20 +84,20 @@ function write(body, step, message) {
     try {
       const saved = await ask("api/edit", body());
       if (step) Object.assign(step, saved);
-      say(message);
+      if (!failedRows.some((row) => !unsaved.has(row))) say(message);
     } catch (error) {
       if (done.includes(step)) done.splice(done.indexOf(step), 1);
       say(t(`Not saved. ${error.message}`, `保存できませんでした。${error.message}`), true);
       rows.forEach((row) => unsaved.delete(row));
-      if (step?.item) show(step.item);
+      failedRows = rows; // They come back in the queue, and the message stays until they are decided again.
     }
     if (--pending === 0 || !current) await refresh().catch((error) => say(error.message, true));
   });
 }
 
-function decide(body, message) {
-  const step = { item: current };
-  current.rows.forEach((row) => unsaved.add(row));
+function decide(item, body, message) {
+  const step = { item };
+  item.rows.forEach((row) => unsaved.add(row));
   done.push(step);
   write(() => ({ ...body, rows: step.item.rows }), step, message);
   seen++;
@@ -108,15 +110,16 @@ function change(body, message) {
   show(null);
 }
 
-const link = (master) => current && master && decide({ master: master.id }, t(`Linked to ${master.name}.`, `「${master.name}」に紐付けました。`));
+const link = (master, item = current) => item && master && decide(item, { master: master.id }, t(`Linked to ${master.name}.`, `「${master.name}」に紐付けました。`));
 const pickMaster = (heading) => pick(heading, (query) => ask("api/masters", { query }), describeMaster);
 
 async function create() {
+  const item = current;
   const given = await fill(t("New master", "マスターを作成"), [
     { name: "name", label: t("Name", "名前"), value: current.title },
     { name: "master", label: t("Id, if it has one", "ID（任意）"), value: "" },
   ]);
-  if (given) decide({ action: "create", ...given }, t(`Created ${given.name}.`, `「${given.name}」を作成しました。`));
+  if (given) decide(item, { action: "create", ...given }, t(`Created ${given.name}.`, `「${given.name}」を作成しました。`));
 }
 
 function skip() {
@@ -165,9 +168,9 @@ async function merge() {
 const ON_A_RECORD = {
   Enter: () => link(current.candidates[0]),
   ...Object.fromEntries([0, 1, 2].map((n) => [n + 1, () => link(current.candidates[n])])),
-  "/": async () => link(await pickMaster(t("Link to which master?", "紐付け先のマスターを検索"))),
+  "/": async (item = current) => link(await pickMaster(t("Link to which master?", "紐付け先のマスターを検索")), item),
   n: create,
-  x: () => decide({ master: null }, t("Left without a master.", "該当なしにしました。")),
+  x: () => decide(current, { master: null }, t("Left without a master.", "該当なしにしました。")),
   s: skip,
 };
 const ANY_TIME = { u: undo, r: makeRule, f: findRecord, m: merge };

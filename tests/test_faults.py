@@ -1,0 +1,128 @@
+"""After any fault the champion loads, nothing half-written looks whole, and the next run reuses what had finished."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import COMMAND
+from retraining import retrain
+from samples import customers, write_job
+from servers import free_port, mlflow_server, wait_until
+
+import modelyard
+
+QUICK = {"members": ["lightgbm"], "ignore": ["socks"], "id": "customer_id", "thresholds": [1, 3]}
+STEPS = ["fingerprint", "check and split", "build features", "plan", "pretrain", "train thresholds", "assemble"]
+STEPS += ["evaluate", "register and gate"]
+
+
+@pytest.fixture
+def job(tmp_path):
+    """A job whose model already has a champion."""
+    retrain(customers(1500)[:300], kind="quantity", target="pairs", **QUICK)
+    return write_job(tmp_path, customers(1500), **QUICK)
+
+
+def ran(result):
+    return {step.name for step in result.steps if not step.cached}
+
+
+def marked_processes(mark):
+    def environment(path):
+        try:
+            return path.read_bytes()
+        except OSError:
+            return b""
+
+    return [path for path in Path("/proc").glob("[0-9]*/environ") if f"RUN_MARK={mark}".encode() in environment(path)]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda ending: ending.name)
+def test_a_signal_during_each_step(job, tmp_path, ending):
+    """Each run gets as far as the next step, from the cache."""
+    for step in STEPS:
+        (scratch := tmp_path / step).mkdir()
+        environment = os.environ | {"RUN_MARK": str(tmp_path), "TMPDIR": str(scratch)}
+        with subprocess.Popen([COMMAND, "run", job], stderr=subprocess.PIPE, text=True, env=environment) as process:
+            started = f'"started", "step": "{step}'
+            wait_until(lambda: any(started in path.read_text() for path in scratch.glob("*/events")), pause=0.002)  # noqa: B023
+            assert len(marked_processes(tmp_path)) > 1
+            process.send_signal(ending)
+            assert "Traceback" not in process.stderr.read()
+        assert process.returncode
+        wait_until(lambda: not marked_processes(tmp_path), seconds=10)
+        assert modelyard.load("shoes").job.thresholds == ["1", "3"]
+        assert not list(tmp_path.glob("home/outputs/*/*"))
+    result = modelyard.run(job)
+    assert result.promoted
+    assert ran(result) == {"fingerprint", "register and gate"}
+
+
+def test_a_full_disk_a_lost_registry_and_damaged_files(job, home, cli, monkeypatch):
+    def on_a_full_disk(size, *command):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+        finished = subprocess.run([COMMAND, *command], capture_output=True, text=True, check=False, preexec_fn=limit)
+        assert (finished.returncode, "Free some space" in finished.stderr) == (2, True), finished.stderr
+
+    customers(20_000).to_csv("many.csv", index=False)
+    Path("out.csv").write_text("old")
+    on_a_full_disk(100_000, "predict", "shoes", "many.csv", "-o", "out.csv")
+    assert Path("out.csv").read_text() == "old"
+    on_a_full_disk(60_000, "run", job)
+    assert modelyard.models()[0]["champion"] == 1
+
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
+        patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        assert "that the server is up" in cli("run", job, status=2).stderr
+    first = modelyard.run(job)
+    assert first.promoted
+
+    [graph, *_] = sorted(home.glob("cache/**/train-part*/**/graph.onnx"))
+    graph.write_bytes(graph.read_bytes()[:-9] + b"corrupted")
+    second = modelyard.run(job)
+    assert (second.version, second.metrics) == (first.version, first.metrics)
+    assert len([name for name in ran(second) if name.startswith("train")]) == 1
+    assert "build features" not in ran(second)
+
+    for entry in home.glob("cache/.kfp_cache/*.json"):
+        entry.write_bytes(b"\xff[")
+    shutil.rmtree(max(home.glob("artifacts/models/*"), key=os.path.getmtime))
+    assert "shoes/2" in cli("predict", "shoes", "many.csv", "-o", "out.csv", status=2).stderr
+    repaired = modelyard.run(job)
+    assert (repaired.version, repaired.promoted) == (3, True)
+    assert modelyard.load("shoes").job.thresholds == ["1", "3"]
+
+
+def test_a_registry_that_goes_away_during_a_run(tmp_path, monkeypatch):
+    job, database = write_job(tmp_path, customers(), **QUICK), f"sqlite:///{tmp_path}/server.db"
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with mlflow_server(database, "kept") as address:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+        process = subprocess.Popen([COMMAND, "run", job], stderr=subprocess.PIPE, text=True)
+        next(line for line in process.stderr if "check and split" in line)
+    assert "that the server is up" in process.communicate()[1]
+    assert process.returncode == 2
+    with mlflow_server(database, "kept") as address:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+        result = modelyard.run(job)
+    assert (result.promoted, ran(result)) == (True, {"fingerprint", "register and gate"})
+
+
+def test_four_runs_at_once_in_an_empty_home(tmp_path):
+    job = write_job(tmp_path, customers(), **QUICK)
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    processes = [
+        subprocess.Popen([COMMAND, "run", job, "--json"], stdout=subprocess.PIPE, env=environment) for _ in range(4)
+    ]
+    results = [json.loads(process.communicate()[0]) for process in processes]
+    assert {(result["version"], result["promoted"]) for result in results} == {(1, True)}
+    assert [entry["action"] for entry in modelyard.history("shoes")] == ["gate"]
+    assert ran(modelyard.run(job)) == {"fingerprint", "register and gate"}
