@@ -84,3 +84,8 @@ def write_files(folder: Path, files: Files) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).write_bytes(content)
+
+
+def saved_digest(folder: Path) -> str:
+    """Of a saved model's files, without reading them."""
+    return digest(json.dumps(read_manifest(str(folder / MANIFEST))["files"], sort_keys=True))

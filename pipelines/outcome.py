@@ -43,8 +43,14 @@ class Submitted:
 
 def failure_of(progress: Progress, where: str) -> Exception:
     """`where` is a sentence that points to the full log."""
+    done = ""
+    if "registered" in progress.first:  # A later step failed, but the registry has changed all the same.
+        result = result_of(progress)
+        done = f"\nBefore that, version {result.version} was registered. {result.reason}\nReport: {result.report}"
     if refusal := progress.first.get("refused"):
-        return UserError(*refusal["error"])
+        place, cause, fix = refusal["error"]
+        return UserError(place, cause, fix + done)
+    where += done
     if failure := progress.first.get("failed"):
         return StepError(f"The step '{failure['step']}' failed: {failure['cause']}\n{where}")
     if progress.running:
@@ -52,10 +58,13 @@ def failure_of(progress: Progress, where: str) -> Exception:
     return StepError(f"The pipeline stopped between steps.\n{where}")
 
 
-def result_of(progress: Progress, language: str) -> RunResult:
+def result_of(progress: Progress) -> RunResult:
     registered, scores = progress.first["registered"], None
     folder, version = home() / "outputs" / registered["result"]["name"], registered["result"]["version"]
-    paths = {"report": folder / f"report-v{version}-{language}.html", "summary": folder / f"summary-v{version}.md"}
+    paths = {
+        "report": folder / f"report-v{version}-{registered['language']}.html",
+        "summary": folder / f"summary-v{version}.md",
+    }
     for key, path in paths.items():
         with written_whole(path) as draft:
             draft.write_text(registered[key], encoding="utf-8")

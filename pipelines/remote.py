@@ -1,10 +1,12 @@
 """A pipeline on Vertex AI or Kubeflow: check, upload, submit, and follow the records that its steps leave."""
 
 import json
+import os
 import re
 import secrets
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,8 @@ from modelyard.pipelines.platforms import PLATFORMS, Handle, Order, Platform
 from modelyard.pipelines.progress import Display, Progress
 from modelyard.pipelines.tasks import Runtime, runtime_of
 from modelyard.pipelines.uploads import Uploader
-from modelyard.registry import names, store
+from modelyard.registry import cloud_run, names, store
+from modelyard.registry.journal import who
 from modelyard.registry.vertex import slug
 from modelyard.settings import CloudSettings
 from modelyard.tables.reading import read_batches
@@ -36,7 +39,9 @@ def _platform(on: str, cloud: CloudSettings) -> tuple[Platform, Runtime]:
     if store.is_local(seen_from=platform.address):
         cause = "A remote run cannot reach this registry, so its model would be lost with its machines."
         raise UserError(store.place(), cause, "Set MLFLOW_TRACKING_URI to an MLflow server that the steps can reach.")
-    return platform, runtime_of(cloud, platform.gpu_type)
+    if cloud.service_account:
+        os.environ.setdefault(cloud_run.ACCOUNT, cloud.service_account)
+    return platform, replace(runtime_of(cloud, platform.gpu_type), user=who())
 
 
 def run_remotely(job: Job, on: str, display: Display, wait: bool, cron: str | None) -> RunResult | Submitted:
@@ -56,7 +61,7 @@ def run_remotely(job: Job, on: str, display: Display, wait: bool, cron: str | No
     if not wait:
         return Submitted(job.name, *run)
     _follow(platform, run, receipt, progress := Progress.of_job(checked, display))
-    return result_of(progress, job.language)
+    return result_of(progress)
 
 
 def predict_remotely(arguments: dict[str, Any], on: str, cloud: CloudSettings, progress: Progress) -> None:

@@ -51,7 +51,7 @@ def run_job(
         job = _read(job_file, overrides)  # Only now, so that its imports and the child's overlap.
         arguments = {"job": os.fspath(job_file or ""), "overrides": json.dumps(dict(overrides), default=_plain)}
         process.run(job.kind, arguments, progress := Progress.of_job(job, display))
-        return result_of(progress, job.language)
+        return result_of(progress)
 
 
 def _read(job_file: JobFile, overrides: Mapping[str, Any]) -> "Job":

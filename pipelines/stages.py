@@ -137,7 +137,7 @@ def register(run: str, parts: list[str], model: Path, refitted: Path, rows: Path
         done = register_and_gate(Candidate(job, record["digests"], found, model, shipped, rows), record["started"])
         verdict = {"promoted": done.verdict.promoted, "verdict": done.verdict.outcome, "reason": done.verdict.reason}
         result = {"name": job.name, "version": done.version, **verdict, "metrics": found.metrics, "run_id": done.run_id}
-        emit("registered", result=result, report=done.report, summary=done.summary)
+        emit("registered", result=result, report=done.report, summary=done.summary, language=job.language)
         return json.dumps(result)
 
 

@@ -46,10 +46,14 @@ class Runtime:
     events: str = ""
     """The gs:// folder under which each run's steps leave their records."""
     gpu_type: str = "NVIDIA_TESLA_T4"
+    user: str = ""
+    """Who the history names. Only uncached tasks are told, since a variable is part of the cache key."""
 
     def task(self, name: str, step: Callable[..., Any], cached: bool = True, **inputs: Any) -> Any:
         task = component(step, self.image)(**inputs).set_display_name(name).set_caching_options(cached)
-        for variable, value in self.variables.items():
+        for variable, value in (
+            self.variables | ({"MODELYARD_USER": self.user} if self.user and not cached else {})
+        ).items():
             task.set_env_variable(variable, value)
         if self.events:
             # The back end fills the run's id in after it has worked out the cache key.

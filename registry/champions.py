@@ -20,7 +20,25 @@ def _ledger(name: str) -> Iterator[Ledger]:
         yield Ledger(client, name)
 
 
-def promote(name: str, version: int | str, force: bool = False, reason: str = "") -> Entry:
+@dataclass(frozen=True)
+class Moved(Entry):
+    still_serving: list[str]
+    """A sentence for each deployment that could not be taken off a version that was taken down."""
+
+
+def _with_deployments(ledger: Ledger) -> Moved:
+    entry = ledger.entries[-1]
+    left = (
+        follow_rollback(ledger.name, entry.previous, entry.version)
+        if entry.version and entry.previous and entry.previous in ledger.withdrawn
+        else []
+    )
+    for sentence in left:
+        tell(sentence)
+    return Moved(**asdict(entry), still_serving=left)
+
+
+def promote(name: str, version: int | str, force: bool = False, reason: str = "") -> Moved:
     """Make a version champion: one that awaits approval or has been champion or, with `force`, any."""
     with _ledger(name) as ledger:
         found = numbered_version(ledger.client, name, version)
@@ -32,7 +50,7 @@ def promote(name: str, version: int | str, force: bool = False, reason: str = ""
                 raise UserError(f"{name}/{number}", objection, "Run its job again, or overrule the gate with --force.")
             why = reason or (f"The gate was overruled. {objection}" if objection else "Promoted by a person.")
             ledger.move(number, "force" if objection else "promote", why)
-        return ledger.entries[-1]
+    return _with_deployments(ledger)
 
 
 def _objection(ledger: Ledger, number: int, found: Any) -> str | None:
@@ -45,17 +63,10 @@ def _objection(ledger: Ledger, number: int, found: Any) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class RolledBack(Entry):
-    still_serving: list[str]
-    """A sentence for each deployment whose traffic could not be moved back."""
-
-
-def rollback(name: str, reason: str = "") -> RolledBack:
+def rollback(name: str, reason: str = "") -> Moved:
     """Go back to the champion before this one. Doing it again goes back one more. Deployments follow."""
     with _ledger(name) as ledger:
-        earlier = (version for version in reversed(ledger.line[:-1]) if version and version != ledger.champion)
-        target = next((version for version in earlier if store.model_version(ledger.client, name, version)), None)
+        target = ledger.predecessor()
         if target is None:
             raise UserError(name, "There is no earlier champion to go back to.", f"See `modelyard history {name}`.")
         load_version(ledger.client, name, str(target))
@@ -63,10 +74,7 @@ def rollback(name: str, reason: str = "") -> RolledBack:
         if not ledger.move(target, "rollback", reason or "Rolled back.") and ledger.champion != target:
             cause = f"The champion has just changed to version {ledger.champion}, so nothing was rolled back."
             raise UserError(name, cause, f"See `modelyard history {name}`, then try again.")
-    entry = ledger.entries[-1]
-    for sentence in (left := follow_rollback(name, entry.previous or 0, target)):
-        tell(sentence)
-    return RolledBack(**asdict(entry), still_serving=left)
+    return _with_deployments(ledger)
 
 
 def history(name: str) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from modelyard.errors import UserError
 
 NAME = "cloud_run"
-AUDIENCE = "MODELYARD_MLFLOW_AUDIENCE"
+AUDIENCE, ACCOUNT = "MODELYARD_MLFLOW_AUDIENCE", "MODELYARD_SERVICE_ACCOUNT"
 
 
 class CloudRunAuth:
@@ -49,7 +49,7 @@ def identity(audience: str) -> Any:
     from google.auth import impersonated_credentials
     from google.oauth2 import id_token
 
-    if not (account := os.environ.get("MODELYARD_SERVICE_ACCOUNT")):
+    if not (account := os.environ.get(ACCOUNT)):
         return id_token.fetch_id_token_credentials(audience)
     scopes = ["https://www.googleapis.com/auth/cloud-platform"]
     acting = impersonated_credentials.Credentials(google.auth.default(scopes)[0], account, scopes)

@@ -83,6 +83,12 @@ def deploy(model: str, on: Platform, cloud: CloudSettings, settings: DeploySetti
         endpoint, release = Endpoint(vertex, target.settings, done.act), _release(done, target)
         _record(done, target)  # Before the traffic moves, so that a rollback knows of it even after a kill.
         endpoint.send(release, lambda split, key: shared_out(split, key, target.settings.traffic))
+    with store.connected() as client:
+        ledger = Ledger(client, name)
+    # Deploying takes many minutes, and a rollback meanwhile found nothing here to move.
+    if version in ledger.withdrawn and ledger.champion and not dry_run:
+        _replace(Deployed(name, ledger.champion, target.place, dry_run), target, version)
+        raise UserError(target.place, f"Version {version} was rolled back meanwhile.", "The champion serves instead.")
     return done
 
 

@@ -75,9 +75,11 @@ class Endpoint:
             self._set(split)
         self._read()
         if fault := self._fault(release):
-            if self.split != before:
-                self._undo(before, release, undeploy=not known)
-            state = "The change was undone." if split != before else "Nothing was changed."
+            # A deployment that was cut short before its check has left the earlier models deployed.
+            fallback = before if self.split != before else self._without(self._id_of(release))
+            if is_undone := fallback is not None:
+                self._undo(fallback or {}, release)
+            state = "The change was undone." if is_undone else "Nothing was changed."
             raise UserError(self.name, f"{release.title} failed its check: {fault} {state}", "See the endpoint's logs.")
         return self._tidy(self.split)
 
@@ -137,9 +139,15 @@ class Endpoint:
         change = {"endpoint": {"name": self.name, "traffic_split": split}, "update_mask": {"paths": ["traffic_split"]}}
         self.vertex.call("Endpoint", "update_endpoint", **change)
 
-    def _undo(self, before: Split, release: Release, undeploy: bool) -> None:
+    def _without(self, key: str | None) -> Split | None:
+        others = [model.id for model in self.deployed if model.id != key]
+        heir = max(reversed(others), key=lambda other: self.split.get(other, 0), default=None)
+        rest = {other: percent for other, percent in self.split.items() if other != key}
+        return None if heir is None else rest | {heir: rest.get(heir, 0) + self.split.get(key or "", 0)}
+
+    def _undo(self, before: Split, release: Release) -> None:
         self._set(before)
-        if undeploy:
+        if self._id_of(release) not in before:
             self.vertex.call("Endpoint", "undeploy_model", endpoint=self.name, deployed_model_id=self._id_of(release))
 
     def _tidy(self, split: Split) -> None:

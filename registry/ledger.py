@@ -1,5 +1,6 @@
 """Who made which version champion, when and why. The `champion` alias mirrors the last entry."""
 
+import time
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
 Action = Literal["gate", "promote", "force", "rollback", "by hand"]
 ENTRIES, MIRRORED = "promotion", "mirrored"
-LONGEST_REASON = 2000
+LONGEST_REASON, SLOW_WRITER_SECONDS = 2000, 1
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,15 @@ class Ledger:
             versions.discard(entry.version or 0)
         return versions
 
+    def predecessor(self) -> int | None:
+        """The latest earlier champion that still exists and that nobody took down."""
+        unwanted = {0, self.champion, *self.withdrawn}
+        earlier = (version for version in reversed(self.line[:-1]) if version not in unwanted)
+        return next((version for version in earlier if store.model_version(self.client, self.name, version)), None)
+
     def read(self) -> None:
         """This also finishes a move that was cut short, and enters one that was made in MLflow's own pages."""
+        has_waited = False
         while True:
             lists = self.journal.lists()
             self.entries = [Entry(**entry) for entry in lists.get(ENTRIES, [])]
@@ -69,6 +77,11 @@ class Ledger:
             shown = int(alias) if alias else None
             if len(lists.get(MIRRORED, [])) < len(self.entries):
                 self._mirror(shown, len(lists.get(MIRRORED, [])))
+            elif shown != self.champion and not has_waited:
+                has_waited = True
+                time.sleep(
+                    SLOW_WRITER_SECONDS
+                )  # A late write of the alias looks like a person's until its writer mends it.
             elif shown != self.champion:
                 self._write(Entry(now(), "unknown", "by hand", shown, self.champion, "The alias was moved in MLflow."))
             else:

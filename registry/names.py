@@ -100,9 +100,9 @@ def load_version(client: "MlflowClient", name: str, version: str) -> Model:
             folder = download_artifacts(f"{source}/{MODEL_FOLDER}", dst_path=scratch, tracking_uri=store.tracking_uri())
         except (MlflowException, OSError) as error:
             cause = f"Its files cannot be fetched ({str(error).splitlines()[0][:200]})."
-            raise DamagedVersion(
-                f"{name}/{version}", cause, "Restore the registry's artifacts, or use another version."
-            ) from None
+            if re.search("(?i)no such|not found|does not exist|404", str(error)):
+                raise DamagedVersion(f"{name}/{version}", cause, "Run its job again, or use another version.") from None
+            raise UserError(f"{name}/{version}", cause, "Check that the server is up, and try again.") from None
         try:
             return load_folder(folder)
         except UserError as error:

@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from modelyard.job import Job
 from modelyard.model import Evaluation, Model, load_folder
+from modelyard.model_format import saved_digest
 from modelyard.registry import store
 from modelyard.registry.gate import Champion, broken_limit, check_limits, judge
 from modelyard.registry.ledger import Ledger
 from modelyard.registry.names import DamagedVersion, load_version
 from modelyard.registry.recording import find_version, record_run, register_version
-from modelyard.registry.store import AGAINST_TAG, CODE_TAG, FINGERPRINT_TAG, REASON_TAG, TRAINING_TAG, VERDICT_TAG
+from modelyard.registry.store import (
+    AGAINST_TAG,
+    CODE_TAG,
+    FINGERPRINT_TAG,
+    REASON_TAG,
+    TRAINING_TAG,
+    VERDICT_TAG,
+    WEIGHTS_TAG,
+)
 from modelyard.registry.verdict import Verdict
 from modelyard.tables.handover import load_table
 from modelyard.words import Words
@@ -31,6 +40,13 @@ class Candidate(NamedTuple):
     """The same with its index or, after a time split, refitted on all rows."""
     rows: Path
 
+    @property
+    def tags(self) -> dict[str, str]:
+        """What tells whether another version is the same model. A catalog's weights are without its index."""
+        names = {FINGERPRINT_TAG: "fingerprint", TRAINING_TAG: "training", CODE_TAG: "code"}
+        weights = saved_digest(self.shipped if self.job.refits else self.evaluated)
+        return {tag: self.digests[name] for tag, name in names.items()} | {WEIGHTS_TAG: weights}
+
 
 class Registered(NamedTuple):
     version: int
@@ -44,14 +60,13 @@ def register_and_gate(candidate: Candidate, started: float) -> Registered:
     job, digests, metrics = candidate.job, candidate.digests, candidate.evaluation.metrics
     check_limits(job, metrics)
     model = load_folder(candidate.evaluated)
-    tags = {FINGERPRINT_TAG: digests["fingerprint"], TRAINING_TAG: digests["training"], CODE_TAG: digests["code"]}
     with store.connected() as client:
         run_id, status = record_run(client, job, digests, candidate.evaluation, started), "FAILED"
         try:
             ledger = Ledger(client, job.name)
             with store.lock(f"model-{job.name}"):  # So that equal runs on one machine make one version.
-                reused = find_version(client, job.name, digests["fingerprint"])
-                version = reused or register_version(client, run_id, job, candidate.shipped, tags)
+                reused = find_version(client, job.name, candidate.tags)
+                version = reused or register_version(client, run_id, job, candidate.shipped, candidate.tags)
             verdict = _decide(client, ledger, candidate, model, int(version))
             report = verdict.in_report(candidate.evaluation.report, job)
             summary = verdict.markdown(job.name, version, metrics)
@@ -86,31 +101,28 @@ def _decide(client: "MlflowClient", ledger: Ledger, candidate: Candidate, model:
             return verdict
         if ledger.move(version, "gate", verdict.reason):
             return verdict
-    return Verdict(
-        "promoted",
-        Words(
-            "it is already the champion, since the data, the training settings and the code are unchanged",
-            "データ、学習の設定、コードに変更がなく、すでにチャンピオンです",
-        ),
+    why = Words(
+        "it is already the champion, since the data, the training settings and the code are unchanged",
+        "データ、学習の設定、コードに変更がなく、すでにチャンピオンです",
     )
+    if broken := broken_limit(candidate.job, candidate.evaluation.metrics):
+        why = Words(f"{why.en}, though {broken.why.en}", f"{why.ja}。ただし {broken.why.ja}")
+    return Verdict("promoted", why)
 
 
 def _verdict(client: "MlflowClient", ledger: Ledger, candidate: Candidate, model: Model, version: int) -> Verdict:
-    job, champion = candidate.job, None
+    job, tags, champion = candidate.job, candidate.tags, None
 
-    def has_tag(other: int | None, key: str, value: str) -> bool:
+    def shares(other: int | None, tag: str) -> bool:
         found = store.model_version(client, job.name, other) if other else None
-        return found is not None and found.tags.get(key) == value
+        return found is not None and found.tags.get(tag) == tags[tag]
 
-    training = candidate.digests["training"]
     only_reindexed = (
-        version not in ledger.withdrawn
-        and has_tag(ledger.champion, TRAINING_TAG, training)
-        and has_tag(ledger.champion, CODE_TAG, candidate.digests["code"])
+        version not in ledger.withdrawn and shares(ledger.champion, TRAINING_TAG) and shares(ledger.champion, CODE_TAG)
     )
     for withdrawn in [] if only_reindexed else sorted(ledger.withdrawn, key=lambda other: other != version):
-        # An upgrade changes the fingerprint, and a new index the version, but neither may bring the model back.
-        if withdrawn == version or has_tag(withdrawn, TRAINING_TAG, training):
+        # Neither an upgrade, a new index nor the same rows saved anew may bring the model back.
+        if withdrawn == version or shares(withdrawn, TRAINING_TAG) or shares(withdrawn, WEIGHTS_TAG):
             command = f"`modelyard promote {job.name} {withdrawn}`"
             why = Words(
                 f"this is the model of version {withdrawn}, which a person took down; only {command} brings it back",
@@ -125,13 +137,14 @@ def _verdict(client: "MlflowClient", ledger: Ledger, candidate: Candidate, model
             f"学習した内容はチャンピオン（バージョン {ledger.champion}）と同一で、違いは索引だけです",
         )
         return Verdict("promoted", why)
-    if ledger.champion:
+    # If the champion was deleted, the one before it is still the one to match.
+    if rival := ledger.champion or ledger.predecessor():
         try:
-            champion = Champion(str(ledger.champion), load_version(client, job.name, str(ledger.champion)))
+            champion = Champion(str(rival), load_version(client, job.name, str(rival)))
         except DamagedVersion as error:
             why = Words(
-                f"the champion, version {ledger.champion}, does not load ({error.cause.rstrip('.')}); roll it back",
-                f"チャンピオン（バージョン {ledger.champion}）を読み込めません。ロールバックしてください",
+                f"the champion, version {rival}, does not load ({error.cause.rstrip('.')}); roll it back, or use `promote --force`",
+                f"チャンピオン（バージョン {rival}）を読み込めません。ロールバックしてください",
             )
             return Verdict("cannot tell", why)
     return judge(job, model, champion, load_table(candidate.rows, "holdout"))

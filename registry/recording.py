@@ -65,10 +65,21 @@ def _shown(value: object) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value)
 
 
-def find_version(client: "MlflowClient", name: str, fingerprint: str) -> str | None:
-    """The version that the same data, training settings and code have already made, if its files are still whole."""
-    found = client.search_model_versions(f"name = '{name}' and tags.`{store.FINGERPRINT_TAG}` = '{fingerprint}'")
-    for version in sorted((int(one.version) for one in found), reverse=True):
+def find_version(client: "MlflowClient", name: str, tags: dict[str, str]) -> str | None:
+    """The version that the same data, training settings and code have already made, if its files are still whole.
+
+    A deadline can make training end elsewhere. Another version is then needed, since the gate judges the new weights.
+    """
+    found = client.search_model_versions(
+        f"name = '{name}' and tags.`{store.FINGERPRINT_TAG}` = '{tags[store.FINGERPRINT_TAG]}'"
+    )
+    champion = store.aliases(client, name).get(store.CHAMPION)
+    same = (
+        one
+        for one in found
+        if str(one.version) == champion or one.tags.get(store.WEIGHTS_TAG) == tags[store.WEIGHTS_TAG]
+    )
+    for version in sorted((int(one.version) for one in same), reverse=True):
         with contextlib.suppress(DamagedVersion):
             load_version(client, name, str(version))
             return str(version)

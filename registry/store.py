@@ -23,6 +23,7 @@ SHARED_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_TRACKING_AUTH", cloud_run.AUD
 SECRETS = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 KIND_TAG = "modelyard.kind"
 FINGERPRINT_TAG, TRAINING_TAG, CODE_TAG = "modelyard.fingerprint", "modelyard.training", "modelyard.code"
+WEIGHTS_TAG = "modelyard.weights"
 VERDICT_TAG, REASON_TAG, AGAINST_TAG = "modelyard.verdict", "modelyard.reason", "modelyard.judged_against"
 
 

@@ -13,6 +13,8 @@ from shop import BRANDS, COLOURS, TYPES, catalog_job, products, save_encoder
 import modelyard
 from modelyard import UserError
 from modelyard.components.multimodal import search
+from modelyard.components.multimodal.attributes import Attributes
+from modelyard.components.multimodal.caption_targets import caption_targets
 from modelyard.components.multimodal.click_training import train_clicks
 from modelyard.components.multimodal.indexing import build_index, embed, list_items, shards
 from modelyard.tables.table import Table
@@ -74,7 +76,9 @@ def test_own_text_and_attributes_count_and_a_product_comes_back_once(catalog):
     relabelled = GALLERY.with_columns(
         colour=pl.when(pl.col("sku") == "01005").then(pl.lit("ivory")).otherwise("colour")
     )
-    model = reindexed(catalog, pl.concat([relabelled, relabelled.with_columns(photo=products(120, 5)["photo"])]))
+    model = reindexed(
+        catalog, pl.concat([relabelled, relabelled.select("sku", photo=products(120, 5)["photo"])], how="diagonal")
+    )
     assert [found(model, text=code)["id"][0] for code in ("ZX-2042", "zx2042", "01042")] == ["01042"] * 3
     assert found(model, text="Tessaro")["title"].str.contains("Tessaro").all()
     assert found(model, text="bags", where={"Colour": "IVORY"})["id"].to_list() == ["01005"]
@@ -92,6 +96,24 @@ def test_captions_keep_to_the_attributes_and_name_no_brand_without_ground(catalo
     captions = catalog.predict(GALLERY)["caption"]
     assert set(captions) <= {f"{colour} {kind}".title() for colour in COLOURS for kind in TYPES}
     assert (captions.str.to_lowercase() == GALLERY["colour"] + " " + GALLERY["type"]).mean() > 0.8
+
+
+def test_caption_targets_drop_japanese_brands_and_sizes_and_keep_the_grammar():
+    random = np.random.default_rng(0)
+    colours, sizes, brands = (
+        random.choice(choices, 200).tolist()
+        for choices in (["黒", "緑"], ["S", "XL"], ["【ノルビック】", "アルタマルの"])
+    )
+    spelled = {"黒": "黒い", "緑": "緑の"}
+    texts = [
+        f"{brand}{spelled[colour]}サンダル {size}" for brand, colour, size in zip(brands, colours, sizes, strict=True)
+    ]
+    columns = {"colour": colours, "type": ["サンダル"] * 199 + ["靴"], "size": sizes}
+    looks, attributes = random.normal(size=(200, 8)).astype("f"), Attributes.of(columns)
+    looks[:, 0] += 9 * (np.array(colours) == "黒")
+    captions, lexicon, _ = caption_targets(texts, attributes.numbered(columns, 200), looks, attributes, [])
+    assert {tuple(caption) for caption in captions[:199]} == {(1, 2)}
+    assert set(lexicon.spellings[:2]) == set(spelled.values())
 
 
 def test_a_broken_photo_keeps_its_row(catalog, capsys):
@@ -139,7 +161,7 @@ def test_a_saved_model_gives_the_same_answers_without_tensorflow(catalog):
 
 def test_japanese_text_with_an_image_only_encoder_and_inferred_columns(tmp_path):
     gallery, table = products(60, 1, 1000, japanese=True), products(japanese=True)
-    table = table.with_columns(title=pl.col("title") + " No." + pl.col("sku"))
+    table = table.with_columns(title=pl.col("title") + " No." + pl.col("sku"), brand_id=pl.int_range(160) % 30)
     encoder = save_encoder(tmp_path / "vit", reads_text=False)
     model = modelyard.fit(kind="catalog", data=table, index=gallery.select("sku", "photo"), encoder=encoder)
     assert (model.job.image, model.job.id, model.job.text) == ("photo", "sku", ["title"])
@@ -166,7 +188,7 @@ def test_the_linear_encoder_maps_vgg16_onto_word_vectors_from_a_file():
 
 def test_the_pipeline_reports_and_a_new_index_trains_nothing(encoder, open_report):
     Path("photos").mkdir()
-    table = products(200).with_columns(title="<b>" + pl.col("title"))
+    table = products(200).with_columns(title="<script>" + pl.col("title"))
     for sku, content in table.select("sku", "photo").iter_rows():
         Path(f"photos/{sku}.png").write_bytes(content)
     Path("photos/00003.png").write_bytes(b"broken")
@@ -183,7 +205,7 @@ def test_the_pipeline_reports_and_a_new_index_trains_nothing(encoder, open_repor
     assert {"embed: shard 1 of 1", "train catalog: decoder", "build the index"} <= {step.name for step in first.steps}
     page = open_report(first.report)
     assert page.locator("#map img").count() == first.metrics["held_out_rows"]
-    assert "<b>" in page.inner_text("#captions")
+    assert "<script>" in page.inner_text("#captions")
     assert "row 5, column 'photo'" in page.inner_text("#skipped")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 

@@ -138,7 +138,13 @@ def test_a_damaged_or_newer_model_is_refused(model):
         modelyard.load("saved")
 
 
-@pytest.mark.parametrize("folder", sorted(SAVED.glob("format-*")), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder",
+    [
+        pytest.param(path, id=path.name, marks=[pytest.mark.downloads] * ("catalog" in path.name))
+        for path in sorted(SAVED.glob("format-*"))
+    ],
+)
 def test_models_saved_by_earlier_releases_give_the_same_answers(folder):
     expected, model = pd.read_parquet(folder / "answers.parquet"), modelyard.load(folder / "model")
     assert_same(model.predict(pd.read_parquet(folder / "rows.parquet")), expected)

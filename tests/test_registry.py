@@ -91,6 +91,7 @@ def test_people_promote_and_roll_back_and_history_tells(made, cli, monkeypatch, 
     assert not register(made[2]).verdict.promoted
     assert not register(upgraded).verdict.promoted
     assert "The gate did not pass it" in cli("promote", "shoes", 4, status=2).stderr
+    assert not register(made[3]._replace(digests=upgraded.digests | {"training": "saved anew"})).verdict.promoted
     assert modelyard.promote("shoes", 3).action == "promote"
     assert modelyard.promote("shoes", 4, force=True).action == "force"
 
@@ -119,6 +120,15 @@ def test_a_manual_gate_waits_for_a_person_whose_approval_goes_stale(made):
     assert modelyard.promote("shoes", 2).version == champion() == 2
     with pytest.raises(UserError, match="it is now version 2"):
         modelyard.promote("shoes", 1)
+
+
+def test_the_gate_promotes_only_the_weights_that_it_judged_and_outlasts_a_deleted_champion(made):
+    for one in made[2:]:
+        register(one)
+    assert register(made[0]).verdict.outcome == "refused"
+    assert register(made[3]._replace(digests=made[0].digests)).version == champion() == 4
+    MlflowClient(store.tracking_uri()).delete_model_version("shoes", "4")
+    assert "worse than the champion, version 2" in register(made[0]).verdict.reason
 
 
 def test_a_fresh_ci_runner_gets_no_registry_of_its_own(cli, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ import xlsxwriter
 from conftest import COMMAND
 from hypothesis import given
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 from python_calamine import CalamineWorkbook
 from samples import customers
 from shop import products
@@ -109,7 +110,8 @@ def test_every_form_gives_the_same_answers(request, kind, form):
     else:
         folder = SAVED / f"format-1-{kind}"
         model, rows = modelyard.load(folder / "model"), pl.read_parquet(folder / "rows.parquet")
-    assert answers(model, form(rows)).equals(model.predict(rows).drop(model.job.id))
+    rows = rows.with_columns(pl.col(pl.String).str.replace_all("🈞", "[再]"))  # CP932 has no such mark.
+    assert_frame_equal(answers(model, form(rows)), model.predict(rows).drop(model.job.id))
 
 
 @pytest.mark.parametrize("form", FORMS)

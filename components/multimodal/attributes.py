@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel
 
-from modelyard.components.multimodal.tokens import stem
+from modelyard.components.multimodal.tokens import JAPANESE, stem
 from modelyard.tables.table import Array
 
 MOST_VALUES = 300
@@ -77,7 +77,8 @@ class Attributes(BaseModel):
     def _by_stem(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
         for number, value in enumerate(self.values):
-            found.setdefault(stem(value), []).append(number)
+            for ending in ("", "い", "色") if JAPANESE.search(value) else ("",):
+                found.setdefault(stem(value + ending), []).append(number)
         return found
 
     def mentions(self, parts: Sequence[str]) -> list[Mention]:

@@ -22,6 +22,7 @@ MOST_TOKENS, LONGEST_NAME = 4000, 4
 RARE_USES = 10
 FEWEST_USES_OF_A_NAME, NAME_PRECISION = 3, 0.85
 BRAND = re.compile("brand|maker|manufacturer|vendor|designer|label|ブランド|メーカー", re.IGNORECASE)
+BRACKETED = re.compile(r"[【「『\[](.+?)[】」』\]]")
 STATED_FROM, BRAND_STATED_FROM, NOT_STATED = 0.1, 0.85, 2
 SMALL_WORDS = frozenset(["a", "an", "the", "this", "these", "our", "and", "with", "for", "in", "of", "on", "by"])
 
@@ -38,7 +39,10 @@ class Targets(NamedTuple):
 def caption_targets(texts: list[str], values: Array, looks: Array, attributes: Attributes, own: list[str]) -> Targets:
     spellings: list[Counter[str]] = [Counter() for _ in attributes.values]
     drafts = [_slotted(text, row, attributes, own, spellings) for text, row in zip(texts, values.tolist(), strict=True)]
-    stated_from = [_stated_from(owner, name, drafts) for owner, name in enumerate(attributes.names)]
+    stated_from = [
+        _stated_from(owner, name, drafts) if _is_visible(values[:, owner], looks) else NOT_STATED
+        for owner, name in enumerate(attributes.names)
+    ]
     drafts = _without_other_values(_with_whole_names(drafts), attributes, [least < NOT_STATED for least in stated_from])
     names = _names(texts, drafts)
     ground = _Ground.of(names, drafts, looks)
@@ -94,8 +98,11 @@ def _slotted(
     chunks = [tokens.pieces(chunk, own) for chunk in ([text] if text.isascii() else text.split())]
     pieces = [piece for chunk in chunks for piece in chunk]
     parts: list[Part | None] = list(pieces)
-    for start, end, value in attributes.mentions(pieces):
+    mentions = attributes.mentions(pieces)
+    for start, end, value in mentions:
         if value in values:
+            # 緑の and 黒い fill the same slot before a noun, so the particle is part of the spelling.
+            end += pieces[end : end + 1] == ["の"] and any(other.start == end + 1 for other in mentions)
             owner = attributes.owners[value]
             parts[start:end] = [None if owner in parts else owner] + [None] * (end - start - 1)
             seen[value][tokens.joined(pieces[start:end])] += 1
@@ -111,6 +118,16 @@ def _slotted(
         found = [part for part, _ in run if part is not None]
         draft += tokens.with_whole_katakana(list(map(str, found)), own) if is_text else found
     return draft
+
+
+def _is_visible(values: Array, looks: Array) -> bool:
+    """Whether a photo tells the value, as it tells a colour and does not tell a size."""
+    truth = values[values >= 0]
+    if not len(truth):
+        return False
+    kinds, counts = np.unique(truth, return_counts=True)
+    said = kinds[fit_ridge(looks[values >= 0], (truth[:, None] == kinds).astype(np.float32)).left_out.argmax(axis=1)]
+    return bool((said == truth).sum() > min(counts.max() + 2 * np.sqrt(counts.max()), 0.9 * len(truth)))
 
 
 def _stated_from(owner: int, name: str, drafts: list[list[Part]]) -> float:
@@ -156,9 +173,12 @@ def _without_other_values(drafts: list[list[Part]], attributes: Attributes, stat
 
 
 def _names(texts: list[str], drafts: list[list[Part]]) -> set[str]:
-    """Words that are written like a name: with a capital or a digit, as a proper noun, or set apart at the start."""
+    """Words that are written like a name: with a capital or a digit, as a proper noun, in brackets, or at the start."""
     used = Counter(part for draft in drafts for part in draft if isinstance(part, str) and tokens.stem(part))
     leading = Counter(word for text in texts if " " in text.strip() for word in tokens.words(text.split()[0]))
+    leading += Counter(word for text in texts for inner in BRACKETED.findall(text) for word in tokens.words(inner))
+    before_values = (draft[0] for draft in drafts if any(isinstance(part, int) for part in draft[1:]))
+    leading += Counter(first for first in before_values if isinstance(first, str) and tokens.KATAKANA.fullmatch(first))
     has_capitals = sum(text != text.lower() for text in texts) > len(texts) / 10
 
     def is_name(word: str) -> bool:

@@ -1,5 +1,7 @@
 """Check a table's photos, and list those that can be used with what is written about them."""
 
+import html
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,8 @@ from modelyard.tables.table import Array, Table
 from modelyard.words import tell
 
 PHOTO, LOCATION, CONTENT, THUMBNAIL = "__photo__", "__location__", "__content__", "__thumbnail__"
-ID = "__id__"
+ID, PRODUCT = "__id__", "__product__"
+HTML_TAG = re.compile(r"(?i)</?(p|br|div|span|ul|ol|li|b|i|em|strong|a|img|h[1-6]|table|tr|td|th|font)(\s[^<>]*)?/?>")
 MOST_BROKEN = 0.05
 LISTED = 20
 GLANCE_SIDE = 16
@@ -47,11 +50,15 @@ def list_photos(job: CatalogJob, table: Table, sources: list[photos.Source] | No
         photos.broken_cell(table, job.image, row, one) for row, one in enumerate(seen) if not isinstance(one, tuple)
     ]
     whole = [(source, *one) for source, one in zip(sources, seen, strict=True) if isinstance(one, tuple)]
-    listed = table.take(kept).with_columns(
-        pl.Series(LOCATION, [row[0] if isinstance(row[0], str) else None for row in whole], pl.String),
-        pl.Series(CONTENT, [row[0] if isinstance(row[0], bytes) else None for row in whole], pl.Binary),
-        pl.Series(PHOTO, [row[1] for row in whole], pl.String),
-        pl.Series(THUMBNAIL, [row[2] for row in whole], pl.Binary),
+    listed = (
+        _filled_from_same_product(job, table)
+        .take(kept)
+        .with_columns(
+            pl.Series(LOCATION, [row[0] if isinstance(row[0], str) else None for row in whole], pl.String),
+            pl.Series(CONTENT, [row[0] if isinstance(row[0], bytes) else None for row in whole], pl.Binary),
+            pl.Series(PHOTO, [row[1] for row in whole], pl.String),
+            pl.Series(THUMBNAIL, [row[2] for row in whole], pl.Binary),
+        )
     )
     return Listing(listed, kept, np.array([row[3] for row in whole]), skipped)
 
@@ -74,7 +81,21 @@ def listed_sources(table: Table) -> list[photos.Source]:
 
 
 def _written(cell: object) -> str:
-    return " ".join(map(_written, cell)) if isinstance(cell, list) else " ".join((cells.label(cell) or "").split())
+    """Shops' exports keep descriptions as HTML."""
+    if isinstance(cell, list):
+        return " ".join(map(_written, cell))
+    return " ".join(html.unescape(HTML_TAG.sub(" ", cells.label(cell) or "")).split())
+
+
+def _filled_from_same_product(job: CatalogJob, table: Table) -> Table:
+    """An export often describes a product only in the first of its rows."""
+    key = job.id and table.find(job.id)
+    names = [table[name].name for name in (*job.text, *job.attributes) if table.find(name) and table[name].has_nulls()]
+    if not key or not names:
+        return table
+    return table.with_columns(
+        *table.frame.select(pl.col(name).fill_null(pl.col(name).drop_nulls().first().over(key)) for name in names)
+    )
 
 
 def texts(table: Table, names: list[str]) -> list[str]:

@@ -242,7 +242,9 @@ class CatalogModel(Model):
     def _examples(self, table: Table) -> dict[int, Example]:
         if not table.find("image"):
             return {}
-        rows = np.flatnonzero([bool(cell) for cell in table["image"].to_list()])
+        rows = np.flatnonzero(
+            [bool(cell.strip() if isinstance(cell, str) else cell) for cell in table["image"].to_list()]
+        )
         listed = self.listed(table.take(rows), "image")
         if listed.skipped:
             raise listed.skipped[0]

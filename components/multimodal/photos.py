@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
+import polars as pl
 from PIL import Image, ImageCms, ImageOps
 
 from modelyard import locations
@@ -29,6 +30,10 @@ class BrokenPhoto(Exception):
 
 def sources(table: Table, column: str, folders: Sequence[str] = (".",)) -> list[Source]:
     """Relative paths start at the table's own folder or, if the photos are not there, at one of `folders`."""
+    if table[column].dtype == pl.List:
+        raise UserError(
+            f"{table.source}, column {column!r}", "Its cells are lists.", "Give each photo a row, with the same id."
+        )
     # Hugging Face's image columns hold a struct of bytes and a path.
     cells = [cell.get("bytes") or cell.get("path") if isinstance(cell, dict) else cell for cell in table[column]]
     cells = [cell if isinstance(cell, bytes) else str("" if cell is None else cell).strip() or None for cell in cells]

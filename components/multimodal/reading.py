@@ -15,6 +15,8 @@ from modelyard.tables.table import Array
 
 ATTRIBUTES, HEADS, OWN_WORDS = "attributes.json", "attribute_heads.npz", "own_words.json"
 FILLERS = frozenset(map(tokens.stem, ["a", "an", "the", "for", "in", "and", "or", "の", "な", "と", "用", "色"]))
+EVERYDAY_VALUE = re.compile(r"(?i)yes|no|true|false|none|other|あり|なし|[a-z]|[\d.]+")
+"""Such a value counts only beside its attribute's name, as in "size M"."""
 CONTENT_WORD = re.compile("[A-Za-z]?[ァ-ヺー]+|[一-鿿々]+い?|[A-Za-z-]+")
 SHARPNESS, COMMON_SHARE, MOST_WORDS = 50, 0.01, 3
 NEAR_IN_SAME_SCRIPT, NEAR_IN_OTHER_SCRIPT = (0.45, 0.65), (0.25, 0.45)
@@ -54,7 +56,13 @@ class Reader:
     def literal(self, text: str) -> Reading | None:
         """The values that the text spells out, if any."""
         parts = tokens.pieces(text, self.own_words) if self.attributes.values else []
-        mentions = self.attributes.mentions(parts)
+        attributes, stems = self.attributes, set(map(tokens.stem, parts))
+        mentions = [
+            mention
+            for mention in attributes.mentions(parts)
+            if not EVERYDAY_VALUE.fullmatch(attributes.values[mention.value])
+            or tokens.stem(attributes.names[attributes.owners[mention.value]]) in stems
+        ]
         if not mentions:
             return None
         asked = np.zeros(len(self.attributes.values), np.float32)

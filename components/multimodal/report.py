@@ -43,7 +43,7 @@ def evaluate(job: CatalogJob, model: CatalogModel, rows: Path, features: Path, p
     metrics |= _click_lift(model, table, seen)
 
     texts = listing.descriptions(job, table)
-    sampled = [row for row in np.unique(table[UNIT].to_numpy(), return_index=True)[1] if texts[row]]
+    sampled = [row for row in np.unique(table[listing.PRODUCT].to_numpy(), return_index=True)[1] if texts[row]]
     asked = {text: keywords[text] for text in list(keywords)[: SAMPLES // 2]}
     asked |= {texts[row]: np.array(texts) == texts[row] for row in sampled[: SAMPLES - len(asked)]}
     found = zip(asked.items(), scoring.top_rows(model, table, list(asked)), strict=True)
@@ -57,7 +57,7 @@ def evaluate(job: CatalogJob, model: CatalogModel, rows: Path, features: Path, p
         metrics=metrics,
         depths=scoring.DEPTHS,
         keyword_count=len(keywords),
-        products=table[UNIT].n_unique(),
+        products=table[listing.PRODUCT].n_unique(),
         picture=lambda row: f"data:image/jpeg;base64,{base64.b64encode(table[listing.THUMBNAIL][int(row)]).decode()}",
         searches=[(text, [(row, right[row]) for row in best[:SHOWN_RESULTS]]) for (text, right), best in found],
         captions=[(row, captions[row], texts[row]) for row in sampled[-2 * SAMPLES :]],

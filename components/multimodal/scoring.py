@@ -12,7 +12,6 @@ from modelyard.components.multimodal.search import Query, Searcher
 from modelyard.components.multimodal.spaces import JointSpace
 from modelyard.model import Loss
 from modelyard.tables.columns import numbers
-from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Array, Table
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ DEEPEST = max(DEPTHS)
 def top_rows(model: "CatalogModel", table: Table, texts: list[str]) -> list[Array]:
     """For each text, the table's rows that a search returns."""
     raw, looks, chances = model.see(table, keep=True)
-    keys = table[UNIT].rank("dense").cast(pl.String).str.zfill(4)  # Too short to be taken for product codes.
+    keys = table[listing.PRODUCT].rank("dense").cast(pl.String).str.zfill(4)  # Too short to be taken for product codes.
     items = pl.DataFrame({"key": keys}).with_columns(text=pl.lit(""))
     gallery = Index(items, model.space.photos(raw, looks).astype(np.float16), np.ascontiguousarray(chances.T))
     searcher, nothing = Searcher(gallery, model.space, model.reader), np.zeros(len(table), bool)
@@ -40,16 +39,16 @@ def untrained_top_rows(model: "CatalogModel", table: Table, texts: list[str]) ->
         scores = model.space.meanings(texts, keep=True) @ model.see(table, keep=True).raw[:, model.space.likeness].T
     else:
         scores = np.random.default_rng(0).random((len(texts), len(table)))
-    units = table[UNIT].to_numpy()
-    return [order[np.sort(np.unique(units[order], return_index=True)[1])[:DEEPEST]] for order in np.argsort(-scores)]
+    products = table[listing.PRODUCT].to_numpy()
+    return [order[np.sort(np.unique(products[order], return_index=True)[1])[:DEEPEST]] for order in np.argsort(-scores)]
 
 
 def _ranks(texts: list[str], table: Table, found: list[Array]) -> Array:
     """Where each row's product, or another with the same text, came. It is NaN for a row without text."""
-    described, units = np.flatnonzero(list(map(bool, texts))), table[UNIT].to_numpy()
+    described, products = np.flatnonzero(list(map(bool, texts))), table[listing.PRODUCT].to_numpy()
     spelled, places = np.array(texts, object), np.full(len(texts), np.nan)
     for row, rows in zip(described, found, strict=True):
-        hits = (units[rows] == units[row]) | (spelled[rows] == texts[row])
+        hits = (products[rows] == products[row]) | (spelled[rows] == texts[row])
         places[row] = hits.argmax() + 1 if hits.any() else np.inf
     return places
 

@@ -78,7 +78,9 @@ class Searcher:
                 raise UserError("the filter", f"There is no attribute {given!r}.", fix)
             column = self.index.items[attribute_column(name)]
             choices = {value.casefold(): value for value in column.unique().drop_nulls().sort()}
-            known = {*choices, *(value.casefold() for value in self.reader.attributes.values)}
+            attributes = self.reader.attributes
+            owned = zip(attributes.values, attributes.owners, strict=True)
+            known = {*choices, *(value.casefold() for value, owner in owned if attributes.names[owner] == name)}
             values = [
                 cells.label(one) or "" for one in (wanted if isinstance(wanted, list | tuple | set) else [wanted])
             ]
@@ -103,6 +105,8 @@ class Searcher:
     def _best(self, query: Query, meanings: Mapping[str, Array], k: int, excluded: Array) -> tuple[Array, Array]:
         index = self.index
         vector, scores = self._from_example(query, meanings) if query.example else self._from_text(query, meanings)
+        if not vector.any() and not scores.any():  # Word vectors know none of the words, and no item has them.
+            return np.empty(0, int), np.empty(0)
         scores[excluded] = scores[list(query.left_out)] = -np.inf
         needed = k * index.most_photos
         if len(index) > ALWAYS_EXACT:

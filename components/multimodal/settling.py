@@ -7,6 +7,7 @@ import polars as pl
 
 from modelyard.components.features.inference import ID_NAME, column_type
 from modelyard.components.multimodal import encoders
+from modelyard.components.multimodal.caption_targets import BRAND
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.listing import descriptions, ids
 from modelyard.components.multimodal.model import CatalogModel
@@ -17,6 +18,11 @@ from modelyard.tables.table import Table
 from modelyard.words import tell
 
 PHOTO_PATH = r"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|avif)\s*$"
+PRODUCT_ID, PHOTO_ID = (
+    re.compile("(?i)^id$|sku|product|item|商品|品番"),
+    re.compile("(?i)photo|image|画像|type|category"),
+)
+TITLE = re.compile("(?i)title|name|商品名|タイトル")
 FEWEST_DESCRIBED = 30
 MOST_INFERRED_VALUES = 150
 
@@ -68,9 +74,12 @@ def _with_columns(job: CatalogJob, table: Table, champion: CatalogJob | None) ->
         job = job.replacing(image=found[0])
         tell(f"The photos are in {job.image!r}.")
     named_ids = [name for name in free if ID_NAME.search(name) or re.fullmatch("(?i)sku|品番", name)]
-    distinct = [name for name in named_ids if 10 * table[name].n_unique() > len(table) and not table[name].has_nulls()]
+    filled = [name for name in named_ids if not table[name].has_nulls()]
+    # A product's id may repeat over its photos. Any other id that repeats is a brand's or a shop's.
+    products = [name for name in filled if PRODUCT_ID.search(name) and not PHOTO_ID.search(name)]
+    distinct = products or [name for name in filled if table[name].is_unique().all()]
     if not job.id and (found := inherited("id") if champion else distinct):
-        job = job.replacing(id=max(found, key=lambda name: table[name].n_unique()))
+        job = job.replacing(id=found[0])
         tell(f"Items are known by {job.id!r}.")
     if job.text or job.attributes:
         return job
@@ -92,4 +101,11 @@ def _written_columns(table: Table, names: list[str]) -> tuple[list[str], list[st
                 values, column = table[name].drop_nulls().n_unique(), table[name].cast(pl.String)
                 if values > 1 and not column.str.contains("://").any():
                     (attributes if values <= min(MOST_INFERRED_VALUES, len(table) / 5) else text).append(name)
-    return text, attributes
+
+    def order(name: str) -> tuple[bool, bool, float]:
+        """The title first, since captions imitate it: by its name, or else as the shortest that has several words."""
+        column = table[name].cast(pl.String).drop_nulls()
+        is_wordy = 2 * column.str.contains(r"\S\s+\S|[^\x00-\x7f]").sum() > len(column)
+        return not TITLE.search(name) or bool(BRAND.search(name)), not is_wordy, float(column.str.len_chars().sum())
+
+    return sorted(text, key=order), attributes

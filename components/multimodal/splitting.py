@@ -9,7 +9,7 @@ from modelyard.components.features.inference import column_type
 from modelyard.components.features.keys import cell_hashes, mixed
 from modelyard.components.features.splits import drawn
 from modelyard.components.multimodal.job import CatalogJob
-from modelyard.components.multimodal.listing import PHOTO, Listing
+from modelyard.components.multimodal.listing import PHOTO, PRODUCT, Listing
 from modelyard.model_format import packed, unpacked
 from modelyard.tables.columns import PARSERS, numbers
 from modelyard.tables.handover import UNIT
@@ -42,22 +42,30 @@ def _same_pictures(glances: Array) -> Array:
 
 
 def with_units(job: CatalogJob, listings: list[Listing]) -> list[Table]:
+    """Rows of one product share `PRODUCT`. Products of one group also share `UNIT`."""
+    keys = np.vstack([row_keys(job, listing.table) for listing in listings])
+    pictures = _same_pictures(np.concatenate([listing.glances for listing in listings]))
+    ends = np.cumsum([len(listing.table) for listing in listings])[:-1]
+    units, products = (np.split(_clusters(some, pictures), ends) for some in (keys, keys[:, bool(job.group) :]))
+    pieces = zip(listings, units, products, strict=True)
+    return [
+        listing.table.with_columns(pl.Series(UNIT, unit), pl.Series(PRODUCT, product))
+        for listing, unit, product in pieces
+    ]
+
+
+def _clusters(keys: Array, pairs: Array) -> Array:
+    """One hash for all the rows that are joined by a shared key or by one of the `pairs`."""
     from scipy.sparse import coo_array, csgraph
 
-    keys = np.vstack([row_keys(job, listing.table) for listing in listings])
     rows = np.arange(len(keys))
-    links = [_same_pictures(np.concatenate([listing.glances for listing in listings]))]
     for column in keys.T:
         _, firsts, inverse = np.unique(column, return_index=True, return_inverse=True)
-        links.append(np.column_stack([rows, firsts[inverse]])[column != 0])
-    pairs = np.vstack(links)
+        pairs = np.vstack([pairs, np.column_stack([rows, firsts[inverse]])[column != 0]])
     graph = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(keys), len(keys)))
     clusters = csgraph.connected_components(graph, directed=False)[1]
     own = pl.DataFrame({"key": keys[rows, (keys != 0).argmax(axis=1)], "cluster": clusters})
-    units = mixed(own.select(pl.col("key").min().over("cluster")).to_series().to_numpy())
-    ends = np.cumsum([len(listing.table) for listing in listings])[:-1]
-    pieces = zip(listings, np.split(units, ends), strict=True)
-    return [listing.table.with_columns(pl.Series(UNIT, unit)) for listing, unit in pieces]
+    return mixed(own.select(pl.col("key").min().over("cluster")).to_series().to_numpy())
 
 
 def held_out_rows(job: CatalogJob, table: Table) -> Array:

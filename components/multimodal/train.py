@@ -126,6 +126,7 @@ def prepare(job: CatalogJob, rows: Path, features: Path, *embedded: Path) -> Non
         "phrases": vectors(attributes.phrase_texts),
         "values": attributes.numbered(listing.attribute_columns(job, table), len(table)),
         "units": table[UNIT].to_numpy(),
+        "products": table[listing.PRODUCT].to_numpy(),
     }
     written = {
         "descriptions": descriptions,
@@ -198,7 +199,7 @@ def _decoder(order: Part, features: Path, data: dict[str, Array]) -> Files:
 
     (texts, attributes, own_words), deadline = _written(features), Deadline.after(order.seconds)
     # One photo a product, or its other photos would pass for ground to name its brand.
-    rows = [row for row in np.unique(data["units"], return_index=True)[1] if texts["titles"][row]]
+    rows = [row for row in np.unique(data["products"], return_index=True)[1] if texts["titles"][row]]
     titles, looks = [texts["titles"][row] for row in rows], data["looks"][rows]
     captions, lexicon, limits = caption_targets(titles, data["values"][rows], looks, attributes, own_words)
     described = np.cumsum(list(map(bool, texts["descriptions"]))) - 1
