@@ -143,7 +143,8 @@ def _verdict(client: "MlflowClient", ledger: Ledger, candidate: Candidate, model
             champion = Champion(str(rival), load_version(client, job.name, str(rival)))
         except DamagedVersion as error:
             why = Words(
-                f"the champion, version {rival}, does not load ({error.cause.rstrip('.')}); roll it back, or use `promote --force`",
+                f"the champion, version {rival}, does not load ({error.cause.rstrip('.')}); "
+                "roll it back, or use `promote --force`",
                 f"チャンピオン（バージョン {rival}）を読み込めません。ロールバックしてください",
             )
             return Verdict("cannot tell", why)

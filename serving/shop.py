@@ -9,7 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from modelyard.components.multimodal.index import attribute_column
-from modelyard.components.multimodal.model import QUERY_COLUMNS, CatalogModel
+from modelyard.components.multimodal.model import CatalogModel
+from modelyard.components.multimodal.queries import QUERY_COLUMNS
 from modelyard.edits import Action
 from modelyard.errors import UserError
 from modelyard.serving import web

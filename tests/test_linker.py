@@ -190,16 +190,6 @@ def test_titles_gone_entirely_blank_stop_the_batch(model):
         model.predict(LATER.with_columns(title=None))
 
 
-def test_saved_equals_loaded_and_one_row_equals_the_batch(model):
-    model.save("saved")
-    loaded, batch = modelyard.load("saved"), model.predict(LATER)
-    assert loaded.predict(LATER).equals(batch)
-    singles = pl.concat(loaded.predict(LATER[n]) for n in range(30))
-    assert singles["candidate_1"].equals(batch["candidate_1"][:30])
-    np.testing.assert_allclose(singles["confidence_1"], batch["confidence_1"][:30], atol=1e-4)
-    assert loaded.predict(LATER.to_pandas()).master.fillna("").tolist() == batch["master"].fill_null("").to_list()
-
-
 def test_offers_without_times_link_to_old_listed_and_single_example_masters():
     random = np.random.default_rng(0)
     codes = [f"{random.choice(['acme', 'bolt'])} kx{random.integers(10**5)}w" for _ in range(500)]

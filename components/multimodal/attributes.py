@@ -73,6 +73,17 @@ class Attributes(BaseModel):
         chosen = [span.start + chances[:, span].argmax(axis=1) for span in self.spans]
         return np.array(chosen, int).reshape(len(self.spans), len(chances)).T
 
+    def with_stated(self, chances: Array, stated: dict[str, list[str | None]]) -> dict[str, list[str | None]]:
+        """Each row's values: its own, for which `chances` are made certain, or else the likeliest."""
+        for span, values in zip(self.spans, self.numbered(stated, len(chances)).T, strict=True):
+            chances[values >= 0, span] = 0
+            chances[values >= 0, values[values >= 0]] = 1
+        filled = dict(stated)
+        for name, likeliest in zip(self.names, self.likeliest(chances).T, strict=True):
+            own = stated.get(name, [None] * len(chances))
+            filled[name] = [value or self.values[guess] for value, guess in zip(own, likeliest, strict=True)]
+        return filled
+
     @cached_property
     def _by_stem(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}

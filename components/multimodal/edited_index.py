@@ -64,7 +64,4 @@ def edited(job: CatalogJob, index: Index, edits: Sequence[Edit], index_of: Calla
     ids = new.items["id"].cast(index.items["id"].dtype, strict=False)
     # Ids keep the index's type, unless an added one does not fit it.
     items = new.items.with_columns(ids) if labels(ids) == new.items["key"].to_list() else new.items
-    joined = pl.concat([rest.items, items], how="vertical_relaxed", rechunk=True)
-    return Index(
-        joined, np.vstack([rest.vectors, new.vectors]), np.ascontiguousarray(np.hstack([rest.chances, new.chances]))
-    )
+    return Index.joined([rest, Index(items, new.vectors, new.chances)])

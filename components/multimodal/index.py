@@ -33,6 +33,12 @@ class Index:
     def __len__(self) -> int:
         return len(self.items)
 
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        items = pl.concat([part.items for part in parts], how="vertical_relaxed", rechunk=True)
+        chances = np.hstack([part.chances for part in parts]).astype(np.float32, order="C")
+        return cls(items, np.vstack([part.vectors for part in parts]), chances)
+
     def files(self) -> Files:
         items = io.BytesIO()
         self.items.write_parquet(items)

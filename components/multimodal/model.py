@@ -1,9 +1,7 @@
 """A trained catalog model."""
 
 import base64
-import binascii
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self, cast
@@ -20,20 +18,20 @@ from modelyard.components.multimodal.embedding import Embedder
 from modelyard.components.multimodal.index import Index, attribute_column
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.listing import PHOTO, THUMBNAIL
+from modelyard.components.multimodal.queries import read_queries
 from modelyard.components.multimodal.reading import OWN_WORDS, Reader
-from modelyard.components.multimodal.search import Example, Query, Searcher, Where
+from modelyard.components.multimodal.search import Example, Searcher, Where
 from modelyard.components.multimodal.spaces import JOINT, LOOKS, Projection, load_space
 from modelyard.components.multimodal.splitting import LEARNED, Learned
 from modelyard.edits import EDITS, Action, Edit, as_json, edits_in, in_force
-from modelyard.errors import UserError, quoted
+from modelyard.errors import UserError
 from modelyard.extras import require
 from modelyard.model import Answers, Frame, Loss, Model
 from modelyard.model_format import Files
 from modelyard.tables.columns import labels
 from modelyard.tables.table import Array, Table, is_pandas
 
-QUERY_COLUMNS = ("text", "image", "item", "add", "remove")
-MOST_RESULTS, MOST_CHANGES = 10_000, 10
+MOST_RESULTS = 10_000
 CHUNK_PHOTOS = 4096
 TOLERATED_IN_PREDICTION = 2
 
@@ -132,7 +130,7 @@ class CatalogModel(Model):
     def listed(self, table: Table, column: str) -> listing.Listing:
         if PHOTO in table.frame.columns and not self.is_served:  # A step has listed it already.
             return listing.Listing(table, np.ones(len(table), bool), np.empty(0), [])
-        sources = _decoded(table, column) if self.is_served else photos.sources(table, column)
+        sources = photos.sent(table, column) if self.is_served else photos.sources(table, column)
         listed = listing.list_photos(self.job.replacing(image=column), table, sources)
         if self.is_served and listed.skipped:
             raise listed.skipped[0]
@@ -154,44 +152,27 @@ class CatalogModel(Model):
         listing.report_skipped(skipped, rows, table.source, TOLERATED_IN_PREDICTION)
 
     def index_of(self, listed: Table) -> Index:
-        """An item's own attributes, where it states them, replace the predicted ones."""
-        attributes, parts = self.reader.attributes, []
-        for rows in np.array_split(np.arange(len(listed)), 1 + len(listed) // CHUNK_PHOTOS):
-            table = listed.take(rows)
-            raw, looks, chances = self.see(table)
-            stated = listing.attribute_columns(self.job, table)
-            for span, values in zip(attributes.spans, attributes.numbered(stated, len(table)).T, strict=True):
-                chances[values >= 0, span] = 0
-                chances[values >= 0, values[values >= 0]] = 1
-            predicted = dict(
-                zip(
-                    attributes.names, np.array(attributes.values)[attributes.likeliest(chances).T].tolist(), strict=True
-                )
-            )
-            items = pl.DataFrame(
-                [
-                    table[listing.ID].alias("id"),
-                    pl.Series("key", labels(table[listing.ID]), pl.String),
-                    table[PHOTO].alias("photo"),
-                    pl.Series("text", listing.texts(table, self.job.text), pl.String),
-                    pl.Series("caption", self.captioner(looks, chances), pl.String),
-                    pl.Series("click_rate", self.clicks(looks) if self.clicks else [None] * len(table), pl.Float64),
-                    table[THUMBNAIL].alias("thumbnail"),
-                    *(
-                        pl.Series(attribute_column(name), stated.get(name, [None] * len(table)), pl.String).fill_null(
-                            pl.Series(predicted.get(name, [None] * len(table)), dtype=pl.String)
-                        )
-                        for name in self.job.attributes
-                    ),
-                ]
-            )
-            parts.append((items, self.space.photos(raw, looks).astype(np.float16), chances.astype(np.float16)))
-        items_parts, vectors, all_chances = zip(*parts, strict=True)
-        return Index(
-            pl.concat(items_parts, rechunk=True),
-            np.vstack(vectors),
-            np.vstack(all_chances).T.astype(np.float32, order="C"),
+        chunks = np.array_split(np.arange(len(listed)), 1 + len(listed) // CHUNK_PHOTOS)
+        return Index.joined([self._indexed(listed.take(rows)) for rows in chunks])
+
+    def _indexed(self, listed: Table) -> Index:
+        raw, looks, chances = self.see(listed)
+        stated = listing.attribute_columns(self.job, listed)
+        values = self.reader.attributes.with_stated(chances, stated)
+        unknown = [None] * len(listed)
+        columns = {
+            "key": labels(listed[listing.ID]),
+            "photo": listed[PHOTO],
+            "text": listing.texts(listed, self.job.text),
+            "caption": self.captioner(looks, chances),
+        } | {attribute_column(name): values.get(name, unknown) for name in self.job.attributes}
+        items = pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).with_columns(
+            id=listed[listing.ID],
+            click_rate=pl.Series(self.clicks(looks) if self.clicks else unknown, dtype=pl.Float64),
+            thumbnail=listed[THUMBNAIL],
         )
+        # Rounded as they are saved, so that a loaded index equals a fresh one.
+        return Index(items, self.space.photos(raw, looks).astype(np.float16), chances.astype(np.float16).T)
 
     def search(self, queries: Frame, k: int = 10, where: Where | None = None, details: bool = False) -> Frame:
         """The `k` best products for each row of `queries`, which has any of text, image, item, add and remove.
@@ -207,7 +188,10 @@ class CatalogModel(Model):
             raise UserError("k", f"There cannot be {k!r} results a query.", f"Ask for 1 to {MOST_RESULTS:,}.")
         index = self.index
         searcher = Searcher(index, self.space, self.reader)
-        queries, excluded = self._queries(table, searcher), searcher.excluded_by(where, self.job.attributes)
+        queries, excluded = (
+            read_queries(table, searcher, self._examples(table)),
+            searcher.excluded_by(where, self.job.attributes),
+        )
         meanings = searcher.meanings(queries)
         best = [searcher.best(query, meanings, int(k), excluded) for query in queries]
         rows, scores = (np.concatenate([[], *(found[n] for found in best)]) for n in range(2))
@@ -217,27 +201,6 @@ class CatalogModel(Model):
             {"query": np.repeat(np.arange(len(best)), counts), "rank": ranks, "id": shown["id"], "score": scores}
         )
         return found.hstack(shown.drop("id", "key", "thumbnail")) if details else found
-
-    def _queries(self, table: Table, searcher: Searcher) -> list[Query]:
-        if not any(map(table.find, QUERY_COLUMNS)):
-            raise UserError(table.source, "No column says what to search for.", f"Give any of {quoted(QUERY_COLUMNS)}.")
-        text, item, add, remove = (listing.texts(table, [name]) for name in ("text", "item", "add", "remove"))
-        examples, queries = self._examples(table), []
-        for row in range(len(table)):
-            query = Query(example=examples.get(row), add=_phrases(add[row]), remove=_phrases(remove[row]))
-            if item[row]:
-                if item[row] not in searcher.index.rows_by_key:
-                    raise table.cell_error("item", row, f"The index has no item {item[row][:60]!r}.", "Check the id.")
-                query.left_out = searcher.index.rows_by_key[item[row]]
-                query.example = query.example or searcher.example_at(query.left_out)
-            if query.example:
-                query.add += _phrases(text[row])
-            elif text[row] or query.add:
-                query.text, query.add = " ".join(filter(None, [text[row], *query.add])), []
-            else:
-                raise table.cell_error("text", row, "The query is empty.", "Give a text, an image or an item.")
-            queries.append(query)
-        return queries
 
     def _examples(self, table: Table) -> dict[int, Example]:
         if not table.find("image"):
@@ -297,23 +260,6 @@ class CatalogModel(Model):
         learned = np.zeros(len(table), bool)
         learned[listed.kept] = Learned(self.files[LEARNED]).covers(self.job, listed.table)
         return learned
-
-
-def _phrases(text: str) -> list[str]:
-    return [phrase.strip() for phrase in re.split("[,、]", text) if phrase.strip()][:MOST_CHANGES]
-
-
-def _decoded(table: Table, column: str) -> list[photos.Source]:
-    """A request's images are base64. No cell of one is ever taken for a path or an address."""
-
-    def decoded(row: int, cell: Any) -> bytes:
-        try:
-            return base64.b64decode("".join(cell.split()), validate=True)
-        except (binascii.Error, AttributeError, ValueError):
-            fix = "Send the file's bytes in base64; a server reads no path and fetches no address."
-            raise table.cell_error(column, row, "This is not an image in base64.", fix) from None
-
-    return [decoded(row, cell) for row, cell in enumerate(table[column].to_list())]
 
 
 MODEL = CatalogModel

@@ -1,9 +1,10 @@
 """Turn a cell of the image column into the picture that a person sees."""
 
+import base64
 import io
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -44,6 +45,19 @@ def sources(table: Table, column: str, folders: Sequence[str] = (".",)) -> list[
     starts = dict.fromkeys(locations.joined(".", start) for start in (locations.folder_of(table.source), *folders))
     start = max(starts, key=lambda folder: sum(locations.exists(locations.joined(folder, path)) for path in tried))
     return [locations.joined(start, cell) if isinstance(cell, str) else cell for cell in cells]
+
+
+def sent(table: Table, column: str) -> list[Source]:
+    """A request's images are base64. No cell of one is ever taken for a path or an address."""
+
+    def decoded(row: int, cell: Any) -> bytes:
+        try:
+            return base64.b64decode("".join(cell.split()), validate=True)
+        except (AttributeError, ValueError):
+            fix = "Send the file's bytes in base64; a server reads no path and fetches no address."
+            raise table.cell_error(column, row, "This is not an image in base64.", fix) from None
+
+    return [decoded(row, cell) for row, cell in enumerate(table[column].to_list())]
 
 
 def read(source: Source) -> bytes:

@@ -22,6 +22,7 @@ ATTRIBUTE_WEIGHT = (0.7, 5)
 LIKENESS_NATS = (30, 6)
 CHANGE_WEIGHT = (0.9, 0.05)
 OWN_TEXT_WEIGHT = (3, 1)
+CODE_WEIGHT = 10
 SAME_PHOTO_NATS = 100
 REMOVE_WEIGHT = 0.5
 LEAST_ODDS, LEAST_AGREEMENT, NEGLIGIBLE = 0.01, 0.001, 0.01
@@ -186,7 +187,7 @@ class Searcher:
             rows = self.index.rows_by_term[term]
             shared[rows] += 1
             is_code = len(term) > 3 and not term.isalpha()
-            scores[rows] += np.log(len(self.index) / len(rows)) * (3 if is_code else 1)
+            scores[rows] += np.log(len(self.index) / len(rows)) * (CODE_WEIGHT if is_code else 1)
         scores[shared == len(wanted)] *= 2
         return scores
 
