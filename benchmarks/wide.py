@@ -5,10 +5,10 @@ usage: python benchmarks/wide.py [WORD...]   # the cases whose names hold any of
 | what | its floor |
 | Python: fit | one default LightGBM on the numeric columns; a character TF-IDF; or embedding the photos |
 | pipeline: run | fit |
-| Python: load | reading the files and opening their ONNX graphs |
+| Python: load | reading the files and parsing their JSON and ONNX graphs |
 | Python: one row, batch | the time spent inside the ONNX graphs, sparse products or the frozen network |
 | command line: predict | a process that imports the same libraries and copies the CSV file, plus the batch in Python |
-| HTTP: one row, 1,000 rows | the same rows in Python |
+| HTTP: one row, 1,000 rows | the same rows in Python, their JSON, and an empty round trip |
 """
 
 import argparse
@@ -25,6 +25,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import orjson
 import psutil
 from generated import CASES
 from measure import timed
@@ -35,7 +36,7 @@ from serving import BIN, server
 
 PIPELINED = (
     "quantity, 300 rows",
-    "quantity, 3 million rows",
+    "quantity, 300,000 rows",
     "automl, 30,000 rows",
     "linker, 10,000 rows",
     "catalog, 50 photos",
@@ -129,7 +130,7 @@ def measure(name: str) -> Iterator[tuple[str, float, float, float | None]]:
 
     def open_graphs() -> None:
         for path in Path("saved").iterdir():
-            (ensemble.Graph if path.suffix == ".onnx" else len)(path.read_bytes())
+            {".onnx": ensemble.Graph, ".json": json.loads}.get(path.suffix, len)(path.read_bytes())
 
     load()
     model, in_python = modelyard.load("saved"), {}
@@ -161,8 +162,14 @@ def measure(name: str) -> Iterator[tuple[str, float, float, float | None]]:
                 connection.request("POST", "/predict", body)
                 assert (reply := connection.getresponse()).read() and reply.status == 200
 
+            def bare(
+                body: bytes = json.dumps(rows).encode(), said: object = model.predict(batch[:count]).to_dicts()
+            ) -> None:
+                connection.request("GET", "/health")
+                connection.getresponse().read(), orjson.loads(body), orjson.dumps(said)
+
             if len(json.dumps(rows)) < 10**7:
-                yield f"HTTP: {what}", typical(ask), in_python[what], figures["megabytes"]
+                yield f"HTTP: {what}", typical(ask), in_python[what] + typical(bare), figures["megabytes"]
     if name in PIPELINED:
         seconds, memory = process(BIN / "modelyard", "run", "job.yaml")
         yield "pipeline: run", seconds, fit, memory

@@ -111,7 +111,7 @@ KINDS = {
             package="multimodal",
             training_step="train catalog",
             indexes=True,
-            libraries=("pillow", "sudachidict-core", "sudachipy", "threadpoolctl", "torch", "transformers"),
+            libraries=("pillow", "sudachidict-core", "sudachipy", "torch", "transformers"),
             training_libraries=("gensim", "keras", "tf2onnx"),
         ),
     ]

@@ -22,7 +22,18 @@ from modelyard.storage import code_files
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-PREDICTION_LIBRARIES = ("numpy", "onnxruntime", "pandas", "polars", "pyarrow", "pydantic", "pyyaml", "scipy")
+PREDICTION_LIBRARIES = (
+    "numpy",
+    "onnxruntime",
+    "pandas",
+    "polars",
+    "pyarrow",
+    "pydantic",
+    "pyyaml",
+    "scipy",
+    "orjson",
+    "threadpoolctl",
+)
 TRAINING_LIBRARIES = ("kfp", "lightgbm", "mlflow", "onnx", "optuna", "scikit-learn", "torch")
 LONGEST_PARAMETER = 6000
 

@@ -7,7 +7,8 @@ import numpy as np
 from modelyard.model import Loss
 from modelyard.tables.table import Array
 
-BUCKETS = 100
+BUCKETS, FEWER_BUCKETS, MANY_ROWS = 100, 20, 30_000
+"""Each bucket costs a pass over the rows, and on many rows the margin is small however roughly it is known."""
 CONFIDENCE = 0.95
 
 
@@ -45,7 +46,7 @@ class Comparison(NamedTuple):
 def compare(loss: Loss, rival_loss: Loss, units: Array, rows: Array | None = None) -> Comparison:
     """A paired jackknife that leaves out whole units, so it suits any metric and rows that come in groups."""
     rows = np.arange(len(units)) if rows is None else rows
-    buckets = np.unique(units[rows], return_inverse=True)[1] % BUCKETS
+    buckets = np.unique(units[rows], return_inverse=True)[1] % (BUCKETS if len(rows) < MANY_ROWS else FEWER_BUCKETS)
     freedom, error = int(buckets.max()), np.inf
     if freedom:
         kept = (rows[buckets != bucket] for bucket in range(freedom + 1))

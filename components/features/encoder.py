@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from modelyard.components.features.text import term_weights, terms
 from modelyard.tables import cells
-from modelyard.tables.columns import ColumnType, labels, mapped, numbers
+from modelyard.tables.columns import ColumnType, labels, mapped, numbers, typed_numbers
 from modelyard.tables.table import Array, Table
 
 DAY = 86400
@@ -108,7 +108,7 @@ class TextEncoding(ColumnEncoding):
 
 
 Encoding = Annotated[NumberEncoding | DateEncoding | CategoryEncoding | TextEncoding, Field(discriminator="method")]
-LARGEST = 1e30
+LARGEST, FEW_COLUMNS = 1e30, 30
 
 
 class Encoder(BaseModel):
@@ -129,9 +129,28 @@ class Encoder(BaseModel):
         fills = [[np.nan] * len(one.typical[0]) if one.blank_share else one.typical[0] for one in self.encodings]
         return np.concatenate(fills, dtype=np.float32)
 
+    @cached_property
+    def _numbers(self) -> tuple[list[str], Array, Array]:
+        """The columns of plain numbers, with their slots and origins."""
+        plain = [one for one in self.encodings if isinstance(one, NumberEncoding)]
+        slots = [self.slots[one.column].start for one in plain]
+        return [one.column for one in plain], np.array(slots, int), np.array([one.origin for one in plain])
+
+    @cached_property
+    def _others(self) -> list[Encoding]:
+        return [one for one in self.encodings if not isinstance(one, NumberEncoding)]
+
     def encode(self, table: Table) -> Array:
         table.require(self.slots)
-        matrix = joined([encoding.encode(table) for encoding in self.encodings])
+        matrix, left = np.empty((len(table), len(self._stand_ins)), np.float32), self.encodings
+        names, slots, origins = self._numbers
+        with np.errstate(over="ignore"):
+            # A call for each column is slow in a wide table.
+            if len(names) > FEW_COLUMNS and (block := typed_numbers(table, names)) is not None:
+                matrix[:, slots], left = block - origins, self._others
+            for encoding in left:
+                matrix[:, self.slots[encoding.column]] = encoding.encode(table)
+        np.clip(matrix, -LARGEST, LARGEST, out=matrix)
         np.copyto(matrix, self._stand_ins, where=np.isnan(matrix))
         return matrix
 

@@ -9,7 +9,7 @@ from modelyard.components.features.encoder import DAY
 from modelyard.components.linker.gru import Gru, Opinion
 from modelyard.components.linker.index import Index, traits, words
 from modelyard.components.linker.records import months
-from modelyard.components.linker.search import Aspect
+from modelyard.components.linker.search import Aspect, Hits
 from modelyard.tables.table import Array
 
 TEXTS_AND_MASTERS: dict[Aspect, tuple[int, int]] = {"title": (50, 8), "code": (25, 3), "summary": (8, 2)}
@@ -54,10 +54,8 @@ def lead(values: Array, records: Array) -> Array:
 
 def find_candidates(records: pl.DataFrame, index: Index, gru: Gru) -> tuple[Candidates, Opinion]:
     opinion = gru.read(records)
-    pairs = _retrieved(records, index, opinion)
-    rows, masters = pairs["record"].to_numpy(), pairs["master"].to_numpy()
+    rows, masters, evidence = _retrieved(records, index, opinion)
     score = gru.scores(opinion.vectors[rows], masters)
-    evidence: dict[str, Array] = {aspect: pairs[aspect].to_numpy() for aspect in TEXTS_AND_MASTERS}
     return Candidates(
         rows,
         masters,
@@ -67,24 +65,34 @@ def find_candidates(records: pl.DataFrame, index: Index, gru: Gru) -> tuple[Cand
     ), opinion
 
 
-def _retrieved(records: pl.DataFrame, index: Index, opinion: Opinion) -> pl.DataFrame:
-    """(record, master) pairs with their cosines. Each distinct text is searched for once."""
+def _retrieved(records: pl.DataFrame, index: Index, opinion: Opinion) -> tuple[Array, Array, dict[str, Array]]:
+    """Sorted (record, master) pairs with their cosines. Each distinct text is searched for once."""
     has_text = ((records["title"] != "") | (records["summary"] != "")).to_numpy()
-    named = pl.DataFrame({"record": np.arange(len(records)), "master": opinion.best})
-    chosen, scored = [named.filter(has_text & (index.facts["records"][opinion.best] > 0))], []
-    for aspect, (texts, masters) in TEXTS_AND_MASTERS.items():
+    named = np.flatnonzero(has_text & (index.facts["records"][opinion.best] > 0))
+    chosen, searched = [named << 32 | opinion.best[named]], {}
+    for aspect, (texts, most) in TEXTS_AND_MASTERS.items():
         column = records["summary" if aspect == "summary" else "title"]
-        asked = pl.DataFrame({"record": np.arange(len(records)), "query": column.rank("dense").cast(pl.Int64) - 1})
+        asked = column.rank("dense").to_numpy().astype(np.int64) - 1
         hits = index.searches[aspect].nearest(column.unique().sort(), aspect, texts)
-        is_close = pl.col(aspect) >= CLOSE * pl.col(aspect).max().over("query")
-        is_candidate = is_close & (pl.int_range(pl.len()).over("query") < masters)
-        hits = hits.sort([aspect, "master"], descending=True).with_columns(is_candidate=is_candidate)
-        scored.append(asked.join(hits, on="query"))
-        chosen.append(scored[-1].filter("is_candidate").select("record", "master"))
-    pairs = pl.concat(chosen).unique()
-    for hits in scored:
-        pairs = pairs.join(hits.drop("query", "is_candidate"), on=["record", "master"], how="left")
-    return pairs.fill_null(0).sort("record", "master")
+        searched[aspect], firsts = (asked, hits), np.searchsorted(hits.queries, hits.queries)
+        is_candidate = (hits.cosines >= CLOSE * hits.cosines[firsts]) & (np.arange(len(firsts)) - firsts < most)
+        shortlists = np.full((len(records), most), -1)
+        shortlists[hits.queries[is_candidate], (np.arange(len(firsts)) - firsts)[is_candidate]] = hits.masters[
+            is_candidate
+        ]
+        rows, places = np.nonzero(shortlists[asked] >= 0)
+        chosen.append(rows << 32 | shortlists[asked[rows], places])
+    pairs = np.unique(np.concatenate(chosen))
+    rows, masters = pairs >> 32, pairs & 0xFFFFFFFF
+    return rows, masters, {aspect: _cosines(hits, asked[rows], masters) for aspect, (asked, hits) in searched.items()}
+
+
+def _cosines(hits: Hits, queries: Array, masters: Array) -> Array:
+    """Of each pair; 0 for one that the search did not find."""
+    keys, wanted = np.append(hits.queries << 32 | hits.masters, np.iinfo(np.int64).max), queries << 32 | masters
+    order = np.argsort(keys)
+    found = order[np.searchsorted(keys[order], wanted)]
+    return np.asarray(np.append(hits.cosines, np.float32(0))[found] * (keys[found] == wanted))
 
 
 def _history(records: pl.DataFrame, index: Index, rows: Array, masters: Array) -> dict[str, Array]:

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from modelyard.components.learners.ensemble import Graph, in_chunks
 from modelyard.components.linker.records import category_columns, months, weekday_and_hour
 from modelyard.model_format import Files
+from modelyard.process import one_blas_thread
 from modelyard.tables.columns import mapped
 from modelyard.tables.table import Array
 
@@ -84,7 +85,8 @@ class Gru:
             total = np.exp(scores, out=scores).sum(axis=1)
             return np.column_stack([vectors, best, 1 / total, top + np.log(total)])
 
-        scored = in_chunks(score, self.inputs.encode(records))
+        with one_blas_thread():  # The chunks already use every core.
+            scored = in_chunks(score, self.inputs.encode(records))
         return Opinion(scored[:, :-3], self.masters[scored[:, -3].astype(int)], scored[:, -2], scored[:, -1])
 
     def scores(self, vectors: Array, masters: Array) -> Array:

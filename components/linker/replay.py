@@ -98,10 +98,9 @@ class Replay:
         self, records: pl.DataFrame, candidates: Array, confidences: Array, decision: Array, master: Array
     ) -> None:
         assert self._alike
-        near = self._alike.nearest(records["title"], "title", 1).filter(pl.col("title") >= ALIKE)
-        rows, offered, cosines = (near[name].to_numpy() for name in ("query", "master", "title"))
+        rows, offered, cosines = self._alike.nearest(records["title"], "title", 1)
         # An automatic link is withheld only where a person gave its very title to another master, or to none.
-        is_open = ((master[rows] < 0) & (offered >= 0)) | (
+        is_open = ((master[rows] < 0) & (offered >= 0) & (cosines >= ALIKE)) | (
             (decision[rows] == "auto") & (master[rows] != offered) & (cosines >= SAME)
         )
         rows, offered, cosines = rows[is_open], offered[is_open], cosines[is_open]

@@ -42,6 +42,14 @@ def _ngrams(texts: pl.Series, aspect: Aspect) -> csr_matrix:
     return csr_matrix((np.ones(len(row), np.float32), (row, column)), shape=(len(texts), 2**BITS))
 
 
+class Hits(NamedTuple):
+    """Sorted by query, and then with the best first."""
+
+    queries: Array
+    masters: Array
+    cosines: Array
+
+
 class Search(NamedTuple):
     ngrams: Array
     """Sorted. They and `rarity` end with an entry that stands for all unseen n-grams."""
@@ -65,16 +73,19 @@ class Search(NamedTuple):
         by_ngram = vectors.T.tocsr()
         return cls(ngrams, rarity, by_ngram.indptr, by_ngram.indices, by_ngram.data, masters)
 
-    def nearest(self, texts: pl.Series, aspect: Aspect, count: int) -> pl.DataFrame:
-        """For each text, the masters of its `count` nearest texts, each with its best cosine under `aspect`."""
+    def nearest(self, texts: pl.Series, aspect: Aspect, count: int) -> Hits:
+        """For each text, the masters of its `count` nearest texts, each with its best cosine."""
         found = _ngrams(texts, aspect)
         positions = np.searchsorted(self.ngrams, found.indices)
         positions[self.ngrams[positions] != found.indices] = len(self.ngrams) - 1
         by_ngram = csr_matrix((self.weights, self.texts, self.starts), shape=(len(self.ngrams), len(self.masters)))
         threads = cores() if len(texts) > 100 else None
         top = sp_matmul_topn(_vectors(found, positions, self.rarity), by_ngram, count, n_threads=threads).tocoo()
-        hits = pl.DataFrame({"query": top.row.astype(np.int64), "master": self.masters[top.col], aspect: top.data})
-        return hits.group_by("query", "master").max()
+        masters = self.masters[top.col].astype(np.int64)
+        order = np.lexsort((-masters, -top.data, top.row))
+        queries, masters = top.row[order].astype(np.int64), masters[order]
+        best = np.sort(np.unique(queries << 32 | masters, return_index=True)[1])
+        return Hits(queries[best], masters[best], top.data[order][best])
 
 
 def _vectors(found: csr_matrix, positions: Array, rarity: Array) -> csr_matrix:

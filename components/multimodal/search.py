@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from threadpoolctl import ThreadpoolController
 
 from modelyard.components.multimodal.index import Index, attribute_column, search_terms
 from modelyard.components.multimodal.reading import Reader, Reading
 from modelyard.components.multimodal.spaces import JOINT_NATS, WORD_NATS, JointSpace, Space, unit
 from modelyard.errors import UserError, suggestion
+from modelyard.process import one_blas_thread
 from modelyard.tables import cells
 from modelyard.tables.table import Array, find_header
 
@@ -48,12 +47,6 @@ class Query:
     @property
     def texts(self) -> list[str]:
         return [text for text in (self.text, *self.add, *self.remove) if text]
-
-
-@cache
-def _blas() -> Any:
-    """NumPy's threads spin for a while after each product, which would halve the speed of the next query's encoder."""
-    return ThreadpoolController().select(internal_api="openblas")
 
 
 def _between(weights: tuple[float, float], focus: float) -> float:
@@ -100,7 +93,7 @@ class Searcher:
 
     def best(self, query: Query, meanings: Mapping[str, Array], k: int, excluded: Array) -> tuple[Array, Array]:
         """The rows of the best photos of the `k` best products, and their scores."""
-        with _blas().limit(limits=1):
+        with one_blas_thread():
             return self._best(query, meanings, k, excluded)
 
     def _best(self, query: Query, meanings: Mapping[str, Array], k: int, excluded: Array) -> tuple[Array, Array]:

@@ -86,6 +86,16 @@ def numbers(table: Table, name: str, column_type: ColumnType = "number") -> Arra
     return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
 
 
+def typed_numbers(table: Table, names: list[str]) -> Array | None:
+    """What `numbers` gives for each of the columns, side by side, if all are there and hold numbers already."""
+    types = dict(zip(table.frame.columns, table.frame.dtypes, strict=True))
+    if not all(kind and (kind.is_integer() or kind.is_float()) for kind in set(map(types.get, names))):
+        return None
+    values = table.frame[names].to_numpy().astype(np.float64)
+    values[np.isinf(values)] = np.nan
+    return values
+
+
 def _already_numbers(column: pl.Series, column_type: ColumnType) -> Array | None:
     dtype = column.dtype
     if dtype.is_integer() or dtype.is_float():
