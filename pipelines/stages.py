@@ -1,4 +1,4 @@
-"""What each step after the fingerprint does: a kind's function, between strings and folders."""
+"""What each training step does: a kind's function, between strings and folders."""
 
 import json
 import tempfile
@@ -13,17 +13,9 @@ from modelyard.kinds import Trainer, kind_named
 from modelyard.model import Evaluation, load_folder
 from modelyard.model_format import is_model_folder
 from modelyard.pipelines import step_names
-from modelyard.pipelines.fingerprint import input_digests
 from modelyard.pipelines.in_process import train_on, with_input_models
-from modelyard.pipelines.status import announce, emit, fan_out, shared, step
-from modelyard.registry import deployment
-from modelyard.registry.edit_log import EditLog
-from modelyard.registry.names import load_champion
-from modelyard.registry.promotion import Candidate, register_and_gate
-from modelyard.tables.parts import format_of
-from modelyard.tables.reading import read_batches
-from modelyard.tables.writing import write_table
-from modelyard.words import silenced, tell
+from modelyard.pipelines.status import announce, fan_out, step
+from modelyard.words import silenced
 
 ALL_ROWS = "all"
 
@@ -39,6 +31,10 @@ def _opened(settings: str) -> tuple[Job, Trainer]:
 
 
 def split(settings: str, digests: str, edits: str, rows: Path) -> None:
+    # Imported here, since the other steps have no need of the registry.
+    from modelyard.pipelines.fingerprint import input_digests
+    from modelyard.registry.edit_log import EditLog
+
     with step(step_names.SPLIT):
         job, trainer = _opened(settings)
         job = with_input_models(job)
@@ -126,41 +122,3 @@ def refit(settings: str, rows: Path, refitted: Path) -> None:
     """After a time split, train again with the latest rows in, so that what ships knows last week."""
     with step(step_names.REFIT), tempfile.TemporaryDirectory() as scratch:
         train_on(one_pass(job_from_json(settings)), rows / ALL_ROWS, Path(scratch)).save(refitted)
-
-
-def register(run: str, parts: list[str], model: Path, refitted: Path, rows: Path, evaluation: Path) -> str:
-    announce(parts)
-    with step(step_names.REGISTER):
-        record = json.loads(run)
-        job, found = job_from_json(record["job"]), Evaluation(*json.loads(evaluation.read_text()))
-        shipped = refitted if is_model_folder(refitted) else model
-        done = register_and_gate(Candidate(job, record["digests"], found, model, shipped, rows), record["started"])
-        verdict = {"promoted": done.verdict.promoted, "verdict": done.verdict.outcome, "reason": done.verdict.reason}
-        result = {"name": job.name, "version": done.version, **verdict, "metrics": found.metrics, "run_id": done.run_id}
-        emit("registered", result=result, report=done.report, summary=done.summary, language=job.language)
-        return json.dumps(result)
-
-
-def score_population(run: str, population: str, scores: Path) -> None:
-    with step(step_names.SCORE):
-        champion = load_champion(name := job_from_json(json.loads(run)["job"]).name)
-        if champion is None:
-            tell("The population was not scored, because there is no champion.")
-            return
-        path = scores / f"population{'.parquet' if format_of(population) == 'parquet' else '.csv'}"
-        try:
-            write_table(champion.with_edits(EditLog(name).read()).predict_batches(read_batches(population)), path)
-        except UserError as error:  # The version is registered by now, so the run must still give its result.
-            tell(f"The population was not scored by the champion. {error}")
-            return
-        emit("scored", path=shared(path))
-
-
-def deploy(run: str, result: str) -> None:
-    with step(step_names.DEPLOY):
-        job, registered = job_from_json(json.loads(run)["job"]), json.loads(result)
-        if not job.deploy or not registered["promoted"]:
-            tell("Nothing was deployed, since this version was not promoted.")
-            return
-        done = deployment.deploy(f"{job.name}/{registered['version']}", job.deploy.on, job.cloud, job.deploy)
-        emit("deployed", endpoint=done.endpoint)

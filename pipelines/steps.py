@@ -144,7 +144,8 @@ def register(
     shards: List[str] = [],  # noqa: B006 (KFP copies a default into the pipeline's YAML.)
     index_shards: List[str] = [],  # noqa: B006
 ) -> str:
-    from modelyard.pipelines.stages import at, register
+    from modelyard.pipelines.closing_stages import register
+    from modelyard.pipelines.stages import at
 
     return register(run, shards + parts + index_shards, at(model), at(refitted), at(rows), at(evaluation))
 
@@ -154,16 +155,16 @@ def score_population(run: str, population: str, scores: Output[Dataset]) -> None
 
     Path(scores.path).mkdir(parents=True, exist_ok=True)
     if population:
-        from modelyard.pipelines import stages
+        from modelyard.pipelines import closing_stages
 
-        stages.score_population(run, population, stages.at(scores))
+        closing_stages.score_population(run, population, Path(scores.path))
 
 
 def deploy(asked: str, run: str, result: str) -> None:
     if asked:
-        from modelyard.pipelines import stages
+        from modelyard.pipelines import closing_stages
 
-        stages.deploy(run, result)
+        closing_stages.deploy(run, result)
 
 
 def cut_table(model: str, table: str, shard_rows: int, pieces: Output[Dataset], receipt: str = "") -> None:

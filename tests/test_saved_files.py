@@ -149,6 +149,13 @@ def test_a_workbook_of_several_tables_must_name_its_sheet():
         numbers(read_table("a.xlsx#May"), "day", "date")
 
 
+def test_units_under_the_header_are_no_row_and_headers_may_be_spelled_as_words():
+    Path("a.csv").write_text("Customer ID,age,weight\n,歳,(kg)\nA,31,60\nB,45,72.5\n")
+    assert read_table("a.csv")["customer_id"].to_list() == ["A", "B"]
+    Path("a.csv").write_text("id,age\nZ,old\nA,31\nB,45\n")
+    assert len(read_table("a.csv")) == 3
+
+
 def test_a_date_that_excel_turned_into_a_number_is_still_that_date():
     assert cells.moment("45383.5") == cells.moment("2024-04-01 12:00") == cells.moment("20240401") + 43200
 

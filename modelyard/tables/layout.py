@@ -1,15 +1,18 @@
 """Find the table in a sheet as people lay it out: under titles, among empty rows, and above a line of totals."""
 
+import re
 import statistics
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
+from modelyard.tables.cells import MISSING
 from modelyard.tables.table import Table, check_headers, header_key
 from modelyard.words import tell
 
 HEAD_ROWS = 50
+UNIT = re.compile(r"\D{1,12}")
 TOTALS = frozenset(
     ["total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale", "合計", "総計", "計"]
 )
@@ -42,6 +45,24 @@ def without_empty_rows(table: Table) -> Table:
         return table
     has_cells = pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars().fill_null("") != "")
     return table.take(frame.select(has_cells).to_series().to_numpy())
+
+
+def without_units(table: Table) -> Table:
+    """A first row that has only short words, such as "kg", and has them only over columns of figures."""
+    first = (
+        {name: text for name, cell in table.frame.row(0, named=True).items() if (text := str(cell or "").strip())}
+        if len(table) > 2
+        else {}
+    )
+    if not first or not all(UNIT.fullmatch(text) and text.lower() not in MISSING for text in first.values()):
+        return table
+    below = table.frame[1:HEAD_ROWS].select(
+        pl.col(name).cast(pl.String).str.contains(r"^\W{0,2}\d").mean() for name in first
+    )
+    if not all(share == 1 for share in below.row(0)) or any(cell == 0 for cell in table.frame.row(0)):
+        return table
+    tell(f"{table.source}, row {table.row_numbers[0]}: these are units, so the row is left out.")
+    return table.take(np.arange(1, len(table)))
 
 
 def without_totals(table: Table) -> Table:

@@ -16,7 +16,7 @@ import polars as pl
 from modelyard import locations
 from modelyard.errors import UserError, quoted
 from modelyard.tables import csv_files
-from modelyard.tables.layout import without_empty_rows, without_totals
+from modelyard.tables.layout import without_empty_rows, without_totals, without_units
 from modelyard.tables.parts import format_of, partition_of, parts_of, sheet_of
 from modelyard.tables.sheets import read_sheet
 from modelyard.tables.table import Table, check_headers, is_frame, series_of
@@ -101,7 +101,7 @@ def _part_batches(part: str, location: str, whole: bool) -> Iterator[Table]:
 
 
 def _tidied(batches: Iterator[Table]) -> Iterator[Table]:
-    held = without_empty_rows(next(batches))
+    held = without_units(without_empty_rows(next(batches)))
     for batch in filter(len, map(without_empty_rows, batches)):
         yield held
         held = batch

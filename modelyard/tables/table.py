@@ -1,6 +1,7 @@
 """A table that knows where its rows came from, so that an error can name the place."""
 
 import math
+import re
 import sys
 import unicodedata
 from collections import Counter
@@ -26,10 +27,17 @@ def header_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
+@lru_cache(maxsize=8192)
+def _letters(name: str) -> str:
+    """Exports also turn customer_id into Customer ID."""
+    return re.sub(r"[\s_]", "", header_key(name))
+
+
 def find_header(name: str, headers: Collection[str]) -> str | None:
     if name in headers:
         return name
     alike = [header for header in headers if header_key(header) == header_key(name)]
+    alike = alike or [header for header in headers if _letters(header) == _letters(name)]
     return alike[0] if len(alike) == 1 else None
 
 

@@ -40,7 +40,8 @@ function describeRecord(item) {
   ];
 }
 
-const otherCells = (record) => Object.entries(record).filter(([name, cell]) => cell && name !== settings.title).map(([, cell]) => cell).join(" · ");
+const brief = (cell) => cell.replace(/^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d):00(\.0+)?/, "$1 $2");
+const otherCells = (record) => Object.entries(record).filter(([name, cell]) => cell && name !== settings.title).map(([, cell]) => brief(cell)).join(" · ");
 
 function show(item) {
   current = item;
