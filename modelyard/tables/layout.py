@@ -48,13 +48,13 @@ def without_empty_rows(table: Table) -> Table:
 
 
 def without_units(table: Table) -> Table:
-    """A first row that has only short words, such as "kg", and has them only over columns of figures."""
+    """A first row that has only short words, such as "kg" or "-", and has them only over columns of figures."""
     first = (
         {name: text for name, cell in table.frame.row(0, named=True).items() if (text := str(cell or "").strip())}
         if len(table) > 2
         else {}
     )
-    if not first or not all(UNIT.fullmatch(text) and text.lower() not in MISSING for text in first.values()):
+    if not first or not all(UNIT.fullmatch(text) and text.lower() not in MISSING - {"-"} for text in first.values()):
         return table
     below = table.frame[1:HEAD_ROWS].select(
         pl.col(name).cast(pl.String).str.contains(r"^\W{0,2}\d").mean() for name in first
