@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -34,7 +35,11 @@ def home(tmp_path, monkeypatch):
     """Every test starts in an empty folder, with an empty registry."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MODELYARD_HOME", str(tmp_path / "home"))
-    return tmp_path / "home"
+    yield tmp_path / "home"
+    if mlflow := sys.modules.get("mlflow"):
+        with mock.patch.dict(os.environ):  # Registering a version in this process sets MLflow's global addresses.
+            mlflow.set_tracking_uri(None)
+            mlflow.set_registry_uri(None)
 
 
 @pytest.fixture(scope="session")

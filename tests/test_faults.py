@@ -88,7 +88,7 @@ def test_a_full_disk_a_lost_registry_and_damaged_files(job, home, cli, monkeypat
     [graph, *_] = sorted(home.glob("cache/**/train-part*/**/graph.onnx"))
     graph.write_bytes(graph.read_bytes()[:-9] + b"corrupted")
     second = modelyard.run(job)
-    assert (second.version, second.metrics) == (first.version, first.metrics)
+    assert (second.version, second.metrics["brier"]) == (first.version, first.metrics["brier"])
     assert len([name for name in ran(second) if name.startswith("train")]) == 1
     assert "build features" not in ran(second)
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from retraining import retrain
 
 import modelyard
 from modelyard import UserError
@@ -263,13 +264,12 @@ def test_three_months_running_last_weeks_new_master_links(open_report):
             end=pl.col("start") + timedelta(minutes=30),
             master_id=pl.lit(name),
         )
-        pl.concat([LISTINGS.filter(pl.col("start") < today), new[:6]], how="diagonal_relaxed").write_parquet(
-            "data.parquet"
-        )
-        result = modelyard.run(name="tv", data="data.parquet", rules="rules.csv", time_budget=10, **JOB)
-        assert (result.version, result.promoted) == (month + 1, True), result.reason
+        table = pl.concat([LISTINGS.filter(pl.col("start") < today), new[:6]], how="diagonal_relaxed")
+        result = retrain(table, name="tv", rules="rules.csv", time_budget=10, **JOB)
+        assert (result.version, result.verdict.promoted) == (month + 1, True), result.verdict.reason
         assert modelyard.load("tv").predict(new[6:])["master"].to_list() == [name]
-    page = open_report(result.report)
+    Path("report.html").write_text(result.report, encoding="utf-8")
+    page = open_report("report.html")
     assert page.inner_text("#verdict strong") == "The model beats the naive guess."
     assert page.locator(".confidence tbody tr").count() == 12
     assert page.locator("#weeks tbody tr").count() >= 4

@@ -21,7 +21,7 @@ ATTRIBUTE_WEIGHT = (0.7, 5)
 LIKENESS_NATS = (30, 6)
 CHANGE_WEIGHT = (0.9, 0.05)
 OWN_TEXT_WEIGHT = (3, 1)
-CODE_WEIGHT = 10
+CODE_WEIGHT, EVERY_WORD_NATS = 10, 30
 SAME_PHOTO_NATS = 100
 REMOVE_WEIGHT = 0.5
 LEAST_ODDS, LEAST_AGREEMENT, NEGLIGIBLE = 0.01, 0.001, 0.01
@@ -122,7 +122,9 @@ class Searcher:
         if not reading.is_literal and search_terms(query.text) <= self.index.rows_by_term.keys():
             reading = reading._replace(focus=0)  # The shop's own words, such as a brand, are no synonym of a colour.
         vector = self.space.query(meanings[query.text], 1 - reading.focus)
-        scores = _between(OWN_TEXT_WEIGHT, reading.focus * reading.is_literal) * self._own_text(query.text)
+        scores = _between(OWN_TEXT_WEIGHT, reading.focus * reading.is_literal) * self._own_text(
+            query.text, reading.focus
+        )
         weight = _between(ATTRIBUTE_WEIGHT, reading.focus) * (1 if reading.is_literal else reading.focus)
         for span in self.spans:
             mentioned = reading.asked[span].sum()
@@ -157,7 +159,7 @@ class Searcher:
             for text in texts:
                 likeness += sign * _between(CHANGE_WEIGHT, focus) * self.word_nats * meanings[text] / len(texts)
         if focus < 1:
-            scores += (1 - focus) * self._own_text(" ".join(query.add))
+            scores += (1 - focus) * self._own_text(" ".join(query.add), 1)
         vector = np.zeros_like(query.example.vector)
         vector[self.space.likeness] = likeness
         return vector, scores
@@ -169,10 +171,10 @@ class Searcher:
             total += np.float32(weights[value]) * self.index.chances[span.start + value]
         return total
 
-    def _own_text(self, text: str) -> Array:
+    def _own_text(self, text: str, focus: float) -> Array:
         """A shared word counts by its rarity, so a brand weighs more than "shirt", and a product code most.
 
-        An item that has every word counts double.
+        Items that have every word come first, unless the words name attributes, which the heads rank better.
         """
         scores, wanted = np.zeros(len(self.index), np.float32), search_terms(text)
         shared = np.zeros(len(self.index), np.int16)
@@ -181,7 +183,7 @@ class Searcher:
             shared[rows] += 1
             is_code = len(term) > 3 and not term.isalpha()
             scores[rows] += np.log(len(self.index) / len(rows)) * (CODE_WEIGHT if is_code else 1)
-        scores[shared == len(wanted)] *= 2
+        scores[shared == max(1, len(wanted))] += (1 - focus) * EVERY_WORD_NATS
         return scores
 
 
