@@ -68,3 +68,13 @@ def test_reasons_name_what_drives_the_answer(model, rows):
     explained = model.predict(rows[:50].assign(age=79), explain=True)
     assert explained.reason_1.str.startswith("age = 79 (+").mean() > 0.6
     assert list(explained.columns[-3:]) == ["reason_1", "reason_2", "reason_3"]
+
+
+def test_a_few_rows_of_a_wide_table_equal_the_batch():
+    table = customers(200)
+    table = table.join(
+        pd.DataFrame(np.random.default_rng(0).normal(size=(200, 40)) + table[["pairs"]].to_numpy()).add_prefix("x")
+    )
+    model = modelyard.fit(data=table, id="customer_id", kind="quantity", target="pairs", members="lightgbm")
+    table.loc[0, ["x0", "x1"]] = [np.inf, np.nan]
+    assert_same(model.predict(table[:5]), model.predict(table)[:5])

@@ -142,15 +142,17 @@ class Encoder(BaseModel):
 
     def encode(self, table: Table) -> Array:
         table.require(self.slots)
-        matrix, left = np.empty((len(table), len(self._stand_ins)), np.float32), self.encodings
         names, slots, origins = self._numbers
-        with np.errstate(over="ignore"):
-            # A call for each column is slow in a wide table.
-            if len(names) > FEW_COLUMNS and (block := typed_numbers(table, names)) is not None:
-                matrix[:, slots], left = block - origins, self._others
-            for encoding in left:
-                matrix[:, self.slots[encoding.column]] = encoding.encode(table)
-        np.clip(matrix, -LARGEST, LARGEST, out=matrix)
+        # For a few rows of a wide table, a call for each column is most of the time.
+        block = typed_numbers(table, names) if len(names) > max(FEW_COLUMNS, len(table)) else None
+        if block is None:
+            matrix = joined([encoding.encode(table) for encoding in self.encodings])
+        else:
+            wide = np.empty((len(table), len(self._stand_ins)))
+            wide[:, slots] = block - origins
+            for encoding in self._others:
+                wide[:, self.slots[encoding.column]] = encoding.encode(table)
+            matrix = joined([wide])
         np.copyto(matrix, self._stand_ins, where=np.isnan(matrix))
         return matrix
 
