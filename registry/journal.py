@@ -56,7 +56,7 @@ class Journal(NamedTuple):
             with store.unless_it_exists():
                 client.create_registered_model(name, {RUN_TAG: mine.run})
             if cls.found(client, name) is None:
-                client.set_registered_model_tag(name, RUN_TAG, mine.run)
+                store.overwrite(client.set_registered_model_tag, name, RUN_TAG, mine.run)
         return journal
 
     def lists(self) -> dict[str, list[Any]]:

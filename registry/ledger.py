@@ -105,7 +105,7 @@ class Ledger:
     def _point_at(self, version: int) -> None:
         count = len(self.entries)
         while True:
-            self.client.set_registered_model_alias(self.name, store.CHAMPION, str(version))
+            store.overwrite(self.client.set_registered_model_alias, self.name, store.CHAMPION, str(version))
             latest = self.journal.lists()[ENTRIES]
             if len(latest) == count or not latest[-1]["version"]:
                 break

@@ -95,9 +95,9 @@ def _decide(client: "MlflowClient", ledger: Ledger, candidate: Candidate, model:
         client.update_model_version(name, str(version), verdict.escaped)
         tags = {REASON_TAG: verdict.reason, VERDICT_TAG: verdict.outcome, AGAINST_TAG: ledger.champion or "none"}
         for key, value in tags.items():
-            client.set_model_version_tag(name, str(version), key, str(value))
+            store.overwrite(client.set_model_version_tag, name, str(version), key, str(value))
         if not verdict.promoted:
-            client.set_registered_model_alias(name, store.CHALLENGER, str(version))
+            store.overwrite(client.set_registered_model_alias, name, store.CHALLENGER, str(version))
             return verdict
         if ledger.move(version, "gate", verdict.reason):
             return verdict

@@ -117,5 +117,5 @@ def register_version(client: "MlflowClient", run_id: str, job: Job, folder: Path
             artifacts={"model": str(model), "code": str(code)},
             pip_requirements=[f"{library}=={versions[library]}" for library in needed],
         )
-    client.set_registered_model_tag(name, store.KIND_TAG, job.kind)
+    store.overwrite(client.set_registered_model_tag, name, store.KIND_TAG, job.kind)
     return str(client.create_model_version(name, logged.model_uri, run_id, tags, model_id=logged.model_id).version)

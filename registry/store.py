@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -133,6 +133,16 @@ def _ignoring(error_code: str) -> Iterator[None]:
 
 def unless_it_exists() -> AbstractContextManager[None]:
     return _ignoring("RESOURCE_ALREADY_EXISTS")
+
+
+def overwrite(setter: Callable[..., object], *arguments: str) -> None:
+    """Set an alias or a tag. Of two who set a new one at once, MLflow fails one, whose second try then replaces it."""
+    from mlflow import MlflowException
+
+    try:
+        setter(*arguments)
+    except MlflowException:
+        setter(*arguments)
 
 
 def registered_model(client: "MlflowClient", name: str) -> "RegisteredModel | None":
