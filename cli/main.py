@@ -44,7 +44,7 @@ def demo(
 
 @app.command()
 def init(
-    data: Annotated[Path, typer.Argument(help="A CSV or Parquet table.")],
+    data: Annotated[Path, typer.Argument(help="A table: CSV, xlsx, JSON Lines or Parquet.")],
     target: Annotated[str | None, typer.Option(help="The column to predict. A catalog has none.")] = None,
     kind: Annotated[
         str | None, typer.Option(help="quantity, automl, linker or catalog. Told from the target if left out.")
