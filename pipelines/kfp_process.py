@@ -5,7 +5,6 @@ It reads one request from standard input, and ends with all its steps if that pi
 
 import json
 import os
-import shlex
 import signal
 import sys
 import threading
@@ -13,19 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from kfp import local
-from kfp.local import cache, subprocess_task_handler
+from kfp.local import cache
+from kfp.local.status import Status
+from kfp.local.subprocess_task_handler import SubprocessTaskHandler
 
 from modelyard.locations import files_under
 from modelyard.pipelines.dag import pipeline_named
+from modelyard.pipelines.step_worker import StepWorker
 from modelyard.pipelines.tasks import Runtime
 from modelyard.process import expect_short_life
 from modelyard.storage import digest, file_digest, home
-
-
-def _with_this_python(command: list[str], executable: str) -> list[str]:
-    """KFP's own version also rewrites "python3" inside parameters and paths, such as any under site-packages."""
-    launch = "python3 -m kfp.dsl.executor_main"
-    return [part.replace(launch, launch.replace("python3", shlex.quote(executable))) for part in command]
 
 
 class CheckedCache(cache.LocalCache):  # type: ignore[misc]
@@ -62,9 +58,10 @@ def _end_with_parent() -> None:
 
 def main() -> None:
     expect_short_life()
+    worker = StepWorker()
     request = json.loads(sys.stdin.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    subprocess_task_handler.replace_python_executable = _with_this_python
+    SubprocessTaskHandler.run = lambda task: Status.SUCCESS if worker.run(task.full_command) else Status.FAILURE
     cache.LocalCache = CheckedCache
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(home() / "cache"), enable_caching=True)
     # One part at a time, because each already uses every core.
