@@ -31,7 +31,7 @@ from generated import CASES
 from measure import timed
 
 import modelyard
-from modelyard.components.learners import ensemble
+from modelyard.components.learners.graph_runner import Graph
 from serving import BIN, server
 
 PIPELINED = (
@@ -130,7 +130,7 @@ def measure(name: str) -> Iterator[tuple[str, float, float, float | None]]:
 
     def open_graphs() -> None:
         for path in Path("saved").iterdir():
-            {".onnx": ensemble.Graph, ".json": json.loads}.get(path.suffix, len)(path.read_bytes())
+            {".onnx": Graph, ".json": json.loads}.get(path.suffix, len)(path.read_bytes())
 
     load()
     model, in_python = modelyard.load("saved"), {}

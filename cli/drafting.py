@@ -64,12 +64,9 @@ def _draft(job: Job, data: Path) -> str:
     dates = [name for name, read_as in types.items() if read_as in DATES]
     # Without the name of an id, a unique column may be a row counter, which would change with every export.
     id_column = job.id or next(filter(ID_NAME.search, ids), None)
+    name = re.sub(r"[^\w.-]+", "-", data.stem).strip("-.")[:100] or "model"
     lines = [
-        _line(
-            "name",
-            re.sub(r"[^\w.-]+", "-", data.stem).strip("-.")[:100] or "model",
-            "The model's name in the registry.",
-        ),
+        _line("name", name, "The model's name in the registry."),
         _line("kind", job.kind),
         _line("data", data.as_posix(), f"{len(table):,} rows. Paths are relative to this file."),
         *([_line("target", job.target)] if isinstance(job, TableJob) else []),

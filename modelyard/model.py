@@ -3,9 +3,11 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
+import numpy as np
 import polars as pl
 
 from modelyard.edits import Action, Edit
@@ -16,10 +18,11 @@ from modelyard.kinds import kind_named
 from modelyard.model_format import Files, read_model, write_model
 from modelyard.storage import digest
 from modelyard.tables.handover import UNIT
-from modelyard.tables.table import Array, Table, find_header, is_pandas
+from modelyard.tables.table import Array, Table, find_header, frame_of, is_pandas
 from modelyard.words import Words, tell
 
 EXAMPLES = {"number": 1, "decimal": 1, "boolean": True, "date": "2024-04-01 09:00"}
+MANY_COLUMNS = 20
 
 Frame = TypeVar("Frame")
 Answers = dict[str, Array]
@@ -62,7 +65,7 @@ class Model(ABC):
         """Those that can change an answer, but need not be there."""
         return []
 
-    @property
+    @cached_property
     def column_types(self) -> dict[str, str]:
         types = self.job.model_dump()["types"]
         return {name: types[name] for name in self.columns}
@@ -158,13 +161,17 @@ class Model(ABC):
 
     def _polars(self, table: Table, answers: Answers) -> pl.DataFrame:
         ids = [table[self.job.id]] if self.job.id and table.find(self.job.id) else []
-        columns = [
-            pl.Series(name, values.tolist(), self.object_type(name))
-            if values.dtype == object
-            else pl.Series(name, values, nan_to_null=True)
-            for name, values in answers.items()
-        ]
-        return pl.DataFrame(ids + columns)
+        # The chances of many classes come last, and for a few rows are quicker to convert together.
+        last = list(answers)[1:] if len(answers) > max(MANY_COLUMNS, len(table)) else []
+        last = last if all(answers[name].dtype == np.float64 for name in last) else []
+        own = list(answers)[: len(answers) - len(last)]
+        frame = pl.DataFrame(ids + [self._series(name, answers[name]) for name in own])
+        return frame.hstack(frame_of(np.array([answers[name] for name in last]).T, last)) if last else frame
+
+    def _series(self, name: str, values: Array) -> pl.Series:
+        if values.dtype == object:
+            return pl.Series(name, values.tolist(), self.object_type(name))
+        return pl.Series(name, values, nan_to_null=True)
 
     def _pandas(self, frame: Any, answers: Answers) -> Any:
         import pandas as pd

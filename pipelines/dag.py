@@ -115,14 +115,11 @@ def _batch_prediction(runtime: Runtime) -> Any:
 
 
 def compile_pipelines(folder: str, cloud: CloudSettings, catalog_image: str | None = None) -> list[str]:
-    paths, usual = (
-        {name: f"{folder.rstrip('/')}/{name}.yaml" for name in (*KINDS, names.BATCH_PIPELINE)},
-        runtime_of(cloud),
-    )
+    paths = {name: f"{folder.rstrip('/')}/{name}.yaml" for name in (*KINDS, names.BATCH_PIPELINE)}
+    usual = runtime_of(cloud)
     for name, path in paths.items():
         is_large = catalog_image and name in KINDS and KINDS[name].indexes
+        runtime = replace(usual, image=catalog_image or "") if is_large else usual
         with written(path) as draft:
-            compiler.Compiler().compile(
-                pipeline_named(name, replace(usual, image=catalog_image or "") if is_large else usual), str(draft)
-            )
+            compiler.Compiler().compile(pipeline_named(name, runtime), str(draft))
     return list(paths.values())

@@ -74,9 +74,8 @@ def predict_remotely(arguments: dict[str, Any], on: str, cloud: CloudSettings, p
     next(read_batches(table))
     with tempfile.TemporaryDirectory() as scratch:
         if (kind := kind_named(model.job.kind)).indexes:
-            table = kind.indexer.portable(model.job.replacing(data=table, holdout=0.2), upload, Path(scratch)).get(
-                "data", table
-            )
+            changed = kind.indexer.portable(model.job.replacing(data=table, holdout=0.2), upload, Path(scratch))
+            table = changed.get("data", table)
         arguments |= {
             "model": upload(arguments["model"]) if names.is_saved(arguments["model"]) else arguments["model"],
             "table": upload(table),

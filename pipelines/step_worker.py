@@ -35,7 +35,7 @@ def _import_ahead() -> None:
 def _execute(step: str, given: str) -> bool:
     environment = dict(os.environ)
     try:
-        Executor(json.loads(given), getattr(steps, step)).execute()
+        Executor(json.loads(given), getattr(steps, step), artifact_previews=False).execute()
     except Exception:
         traceback.print_exc()
         return False

@@ -30,8 +30,8 @@ STEP_KEYS: dict[str, StepKey] = {
 
 
 def component(step: Callable[..., Any], image: str = DEFAULT_IMAGE) -> Any:
-    """One of `modelyard.pipelines.steps` as a component that installs nothing when it starts."""
-    return dsl.component(step, base_image=image, install_kfp_package=False)
+    """One of `modelyard.pipelines.steps` as a component that installs nothing, and shows no rows in a console."""
+    return dsl.component(step, base_image=image, install_kfp_package=False, artifact_previews=False)
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,8 @@ class Runtime:
 
     def task(self, name: str, step: Callable[..., Any], cached: bool = True, **inputs: Any) -> Any:
         task = component(step, self.image)(**inputs).set_display_name(name).set_caching_options(cached)
-        for variable, value in (
-            self.variables | ({"MODELYARD_USER": self.user} if self.user and not cached else {})
-        ).items():
+        user = {"MODELYARD_USER": self.user} if self.user and not cached else {}
+        for variable, value in (self.variables | user).items():
             task.set_env_variable(variable, value)
         if self.events:
             # The back end fills the run's id in after it has worked out the cache key.

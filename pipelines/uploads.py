@@ -23,16 +23,11 @@ class Uploader:
         is_folder, parts = Path(file).is_dir(), parts_of(file)
         if locations.is_cloud(location) or not (is_folder or parts):
             return location
-        # A glob's matches become a folder.
-        top = (
-            Path(file)
-            if is_folder or parts == [file]
-            else Path(os.path.commonpath([Path(part).parent for part in parts]))
-        )
-        files = {
-            one: Path(one).relative_to(top.parent).as_posix()
-            for one in (locations.files_under(file) if is_folder else parts)
-        }
+        top = Path(file)
+        if not is_folder and parts != [file]:  # A glob's matches become a folder.
+            top = Path(os.path.commonpath([Path(part).parent for part in parts]))
+        paths = locations.files_under(file) if is_folder else parts
+        files = {path: Path(path).relative_to(top.parent).as_posix() for path in paths}
         contents = [(name, locations.content_digest(file)) for file, name in files.items()]
         root = f"{self.folder}/{digest(json.dumps(contents))[:32]}"
         for file, name in files.items():

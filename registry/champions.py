@@ -28,11 +28,9 @@ class Moved(Entry):
 
 def _with_deployments(ledger: Ledger) -> Moved:
     entry = ledger.entries[-1]
-    left = (
-        follow_rollback(ledger.name, entry.previous, entry.version)
-        if entry.version and entry.previous and entry.previous in ledger.withdrawn
-        else []
-    )
+    left = []
+    if entry.version and entry.previous and entry.previous in ledger.withdrawn:
+        left = follow_rollback(ledger.name, entry.previous, entry.version)
     for sentence in left:
         tell(sentence)
     return Moved(**asdict(entry), still_serving=left)

@@ -4,9 +4,8 @@ import json
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-import yaml
 from pydantic import BaseModel
 
 from modelyard import locations
@@ -14,8 +13,9 @@ from modelyard.errors import UserError
 from modelyard.model_format import MANIFEST
 from modelyard.registry import names, store
 from modelyard.registry.edit_log import EditLog
-from modelyard.registry.endpoints import PORT, Endpoint, Release, Split, shared_out, title_of
+from modelyard.registry.endpoints import Endpoint, Release, Split, shared_out, title_of
 from modelyard.registry.journal import Journal, now, who
+from modelyard.registry.kserve import inference_service
 from modelyard.registry.ledger import Ledger
 from modelyard.registry.vertex import Vertex, slug
 from modelyard.settings import CloudSettings, DeploySettings
@@ -76,7 +76,7 @@ def deploy(model: str, on: Platform, cloud: CloudSettings, settings: DeploySetti
             raise UserError(model, "Only the champion is deployed.", f"Run `modelyard promote {name} {version}` first.")
     done = Deployed(name, version, target.place, dry_run)
     if on == "kserve":
-        done.manifest = _inference_service(_release(done, target), target)
+        done.manifest = inference_service(_release(done, target), target.cloud, target.settings)
         _record(done, target)
         return done
     with (vertex := Vertex(target.cloud)).explained():
@@ -112,38 +112,6 @@ def _release(done: Deployed, target: Target) -> Release:
     return Release(title, model_id, folder, image, arguments, environment, model.example_row())
 
 
-def _inference_service(release: Release, target: Target) -> str:
-    settings, cloud = target.settings, target.cloud
-    container = {
-        "name": "kserve-container",
-        "image": release.image,
-        "args": [*release.arguments, release.folder, "--host", "0.0.0.0", "--port", str(PORT)],
-        "env": [
-            {"name": name, "value": value}
-            for name, value in (release.environment | {"KSERVE_NAME": settings.endpoint}).items()
-        ],
-        "ports": [{"containerPort": PORT, "protocol": "TCP"}],
-        "readinessProbe": {"httpGet": {"path": "/health", "port": PORT}},
-        "resources": {"requests": {"cpu": "1", "memory": "2Gi"}, "limits": {"cpu": "2", "memory": "6Gi"}},
-    }
-    predictor = {"minReplicas": settings.min_replicas, "maxReplicas": max(settings.min_replicas, settings.max_replicas)}
-    optional: dict[str, Any] = {
-        "canaryTrafficPercent": settings.traffic % 100,
-        "serviceAccountName": cloud.kubernetes_account,
-    }
-    service = {
-        "apiVersion": "serving.kserve.io/v1beta1",
-        "kind": "InferenceService",
-        "metadata": {"name": settings.endpoint} | ({"namespace": cloud.namespace} if cloud.namespace else {}),
-        "spec": {
-            "predictor": predictor
-            | {key: value for key, value in optional.items() if value}
-            | {"containers": [container]}
-        },
-    }
-    return yaml.safe_dump(service, sort_keys=False, allow_unicode=True)
-
-
 def _records(journal: Journal) -> list[tuple[Target, int]]:
     return [
         (Target.model_validate(entry["target"]), entry["version"]) for entry in journal.lists().get(DEPLOYMENTS, [])
@@ -166,9 +134,8 @@ def follow_rollback(name: str, bad: int, good: int) -> list[str]:
     with store.connected() as client:
         records = _records(Journal.of(client, name))
     had_it, left = {target.place for target, version in records if version == bad}, []
-    for target, version in {
-        target.place: (target, version) for target, version in records if target.place in had_it
-    }.values():
+    latest = {target.place: (target, version) for target, version in records if target.place in had_it}
+    for target, version in latest.values():
         again = f"modelyard deploy {name} --on {target.on} --endpoint {target.settings.endpoint}"
         if target.on == "vertex":
             try:

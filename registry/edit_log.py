@@ -63,20 +63,9 @@ class EditLog:
 
     def append(self, edits: Sequence[Edit], checked_on: Model | None = None) -> list[Edit]:
         """Write all of them or none, and give them back as written. One whose id the log has is not written again."""
-        stamp = {"when": now(), "who": who()}
         with store.connected() as client:
             known = {edit.id for edit in self._read(client)}
-            edits = [
-                edit.model_copy(
-                    update={
-                        key: value
-                        for key, value in (stamp | {"id": uuid.uuid4().hex}).items()
-                        if not getattr(edit, key)
-                    }
-                )
-                for edit in edits
-                if edit.id not in known
-            ]
+            edits = [_stamped(edit) for edit in edits if edit.id not in known]
             if checked_on:  # One that cannot be replayed would keep every version from loading.
                 checked_on.with_edits(edits).check_edits()
             while edits and not self._write(client, as_json(edits)):
@@ -94,6 +83,12 @@ class EditLog:
         if len(content) > LONGEST_ENTRY_BYTES:
             client.log_text(page.run, content.decode(), entry := f"edits/{digest(content)}.json")
         return page.write(ENTRIES, pages[-1][1], entry)
+
+
+def _stamped(edit: Edit) -> Edit:
+    """An imported edit keeps what it has."""
+    stamp = {"id": edit.id or uuid.uuid4().hex, "when": edit.when or now(), "who": edit.who or who()}
+    return edit.model_copy(update=stamp)
 
 
 def with_edits(job: J) -> J:

@@ -34,16 +34,9 @@ def check_limits(job: Job, metrics: dict[str, float]) -> None:
 
 
 def broken_limit(job: Job, metrics: dict[str, float]) -> Verdict | None:
-    under = [
-        (name, limit, Words("under the floor", "下限"))
-        for name, limit in job.gate.at_least.items()
-        if metrics[name] < limit
-    ]
-    over = [
-        (name, limit, Words("over the ceiling", "上限"))
-        for name, limit in job.gate.at_most.items()
-        if metrics[name] > limit
-    ]
+    floor, ceiling = Words("under the floor", "下限"), Words("over the ceiling", "上限")
+    under = [(name, limit, floor) for name, limit in job.gate.at_least.items() if metrics[name] < limit]
+    over = [(name, limit, ceiling) for name, limit in job.gate.at_most.items() if metrics[name] > limit]
     for name, limit, side in under + over:
         value = f"{metrics[name]:.4g}"
         return Verdict(

@@ -79,9 +79,8 @@ class Ledger:
                 self._mirror(shown, len(lists.get(MIRRORED, [])))
             elif shown != self.champion and not has_waited:
                 has_waited = True
-                time.sleep(
-                    SLOW_WRITER_SECONDS
-                )  # A late write of the alias looks like a person's until its writer mends it.
+                # A late write of the alias looks like a person's until its writer mends it.
+                time.sleep(SLOW_WRITER_SECONDS)
             elif shown != self.champion:
                 self._write(Entry(now(), "unknown", "by hand", shown, self.champion, "The alias was moved in MLflow."))
             else:

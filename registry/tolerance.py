@@ -7,8 +7,11 @@ from modelyard.components.evaluation.comparison import Comparison
 ONE_SIDE = 0.975
 """Of a two-sided 95% interval."""
 USUAL_TOLERANCE, WIDEST_TOLERANCE = 0.01, 0.25
-SMOOTH_WIDENING = 1.1
-"""Over the root of the number of groups: 2% for 3,000, and 4.5% for 600."""
+SMOOTH_WIDENING = 1.04
+"""Over the root of the number of groups: 1.9% for 3,000, and 4.2% for 600.
+
+A version that is worse by just the tolerance passes one time in forty, so these lie a little under 2% and 5%.
+"""
 EQUAL_PASSES = 0.95
 """The tolerance is widened until a version that is just as good would pass this often."""
 

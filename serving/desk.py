@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 from scipy.special import betaincinv
 
-from modelyard.components.features.keys import mixed
+from modelyard.components.features.hashing import mixed
 from modelyard.components.linker.decisions import cells_of
+from modelyard.components.linker.edited_links import Linked, edited_rules
 from modelyard.components.linker.history import as_records
 from modelyard.components.linker.model import LinkerModel
 from modelyard.components.linker.ranking import SHOWN
 from modelyard.components.linker.records import hashed
-from modelyard.components.linker.replay import Linked, edited_rules
 from modelyard.components.linker.rule_check import altered_links
 from modelyard.components.linker.titles import plain
 from modelyard.edits import Edit

@@ -1,6 +1,9 @@
 """Between a request's JSON instances and the model's tables."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -8,10 +11,11 @@ import polars as pl
 
 from modelyard.errors import UserError, suggestion
 from modelyard.model import Model
-from modelyard.tables.table import Table, find_header, series_of
+from modelyard.tables.table import Array, Table, find_header, frame_of, series_of
 
 Instances = list[dict[str, Any]]
 SOURCE = "instances"
+FEW_COLUMNS = 7
 
 
 def instances_in(body: Any, most: int, key: str = SOURCE) -> Instances:
@@ -35,6 +39,26 @@ class TooLarge(UserError):
 def table_of(rows: Instances, required: Collection[str], optional: Iterable[str] = (), merged: bool = False) -> Table:
     columns = [_series(name, _values(rows, name, name in required)) for name in dict.fromkeys([*required, *optional])]
     return Table(pl.DataFrame(columns), SOURCE, np.arange(1, len(rows) + 1), has_unrelated_rows=merged)
+
+
+def _input_table(model: Model, rows: Instances, merged: bool) -> Table:
+    """Columns of numbers are converted together if JSON gave them as such, and any others one by one."""
+    names = [name for name, read_as in model.column_types.items() if read_as == "number"]
+    block = _numbers(rows, names) if len(names) > FEW_COLUMNS else None
+    if block is None:
+        return table_of(rows, model.columns, model.optional_columns, merged)
+    others = [name for name, read_as in model.column_types.items() if read_as != "number"]
+    table = table_of(rows, others, model.optional_columns, merged)
+    return replace(table, frame=frame_of(block, names).hstack(table.frame.get_columns()))
+
+
+def _numbers(rows: Instances, names: list[str]) -> Array | None:
+    try:
+        cells = list(chain.from_iterable(map(itemgetter(*names), rows)))
+    except KeyError:
+        return None
+    are_numbers = set(map(type, cells)) <= {int, float, type(None)}
+    return np.array(cells, np.float64).reshape(len(rows), len(names)) if are_numbers else None
 
 
 def _values(rows: Instances, name: str, required: bool) -> list[Any]:
@@ -67,7 +91,7 @@ def _scalar(name: str, row: int, value: Any) -> Any:
 
 def predictions(model: Model, rows: Instances, merged: bool = False, explain: bool = False) -> Instances:
     id_column = model.job.id
-    [(_, answers)] = model.answer([table_of(rows, model.columns, model.optional_columns, merged)], explain)
+    [(_, answers)] = model.answer([_input_table(model, rows, merged)], explain)
     columns = {name: values.tolist() for name, values in answers.items()}
     if not id_column:
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -65,20 +65,11 @@ class Shop:
 
     async def page(self, request: Request) -> Response:
         model = _catalog(request.scope["served"])
-        items = model.index.items
-        filters = {
-            name: items[attribute_column(name)]
-            .drop_nulls()
-            .value_counts(sort=True)
-            .to_series()
-            .head(MOST_FILTER_VALUES)
-            .sort()
-            .to_list()
-            for name in model.job.attributes
-        }
-        first = (
-            items.gather_every(max(1, len(items) // FIRST_SHOWN)).unique("key", maintain_order=True).head(FIRST_SHOWN)
-        )
+        items, attributes = model.index.items, model.job.attributes
+        counted = {name: items[attribute_column(name)].drop_nulls().value_counts(sort=True) for name in attributes}
+        filters = {name: sorted(counts.to_series().head(MOST_FILTER_VALUES)) for name, counts in counted.items()}
+        spread = items.gather_every(max(1, len(items) // FIRST_SHOWN))
+        first = spread.unique("key", maintain_order=True).head(FIRST_SHOWN)
         shown = first.select("photo", "caption", "text", "key").to_dicts()
         language = web.language_of(request, model.job.language)
         return web.page("search.html", language, title=self.follower.name or "modelyard", filters=filters, first=shown)

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import groupby, islice
 from typing import Any
 
-from modelyard.components.features.inference import FEWEST_BLANK_ROWS
+from modelyard.components.features.blanks import FEWEST_BLANK_ROWS
 from modelyard.model import Model
 from modelyard.serving.instances import Instances, predictions
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-from modelyard.components.learners.member import Deadline
+from modelyard.components.learners.deadline import Deadline
 from modelyard.job_file import job_from_json
 from modelyard.kinds import kind_named
 from modelyard.model import load_folder

@@ -14,7 +14,7 @@ from shop import catalog_job, products
 
 import modelyard
 from modelyard import UserError
-from modelyard.components.learners.member import Deadline
+from modelyard.components.learners.deadline import Deadline
 from modelyard.components.linker.listings import listings
 from modelyard.kinds import KINDS
 

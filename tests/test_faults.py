@@ -1,5 +1,6 @@
 """After any fault the champion loads, nothing half-written looks whole, and the next run reuses what had finished."""
 
+import contextlib
 import json
 import os
 import resource
@@ -8,6 +9,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 from conftest import COMMAND
 from retraining import retrain
@@ -42,15 +44,40 @@ def marked_processes(mark):
     return [path for path in Path("/proc").glob("[0-9]*/environ") if f"RUN_MARK={mark}".encode() in environment(path)]
 
 
+HOLD = """
+import os, sys, time
+
+if "modelyard.pipelines.kfp_process" in sys.orig_argv:
+    from modelyard.pipelines import status
+
+    def emit(event, emit=status.emit, **fields):
+        if event == "finished" and fields["step"].startswith(os.environ["HELD_STEP"]):
+            open("held", "w").close()
+            time.sleep(100)
+        emit(event, **fields)
+
+    status.emit = emit
+"""
+
+
+@contextlib.contextmanager
+def held_in(step, job):
+    """A run that waits at the end of that step, when its files are written but KFP does not yet know."""
+    Path("held").unlink(missing_ok=True)
+    Path("hold").mkdir(exist_ok=True)
+    Path("hold/sitecustomize.py").write_text(HOLD)
+    paths = os.pathsep.join(filter(None, [str(Path("hold").absolute()), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"RUN_MARK": str(Path.cwd()), "HELD_STEP": step, "PYTHONPATH": paths}
+    with subprocess.Popen([COMMAND, "run", job], stderr=subprocess.PIPE, text=True, env=environment) as process:
+        wait_until(Path("held").exists, pause=0.01)
+        yield process
+
+
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda ending: ending.name)
 def test_a_signal_during_each_step(job, tmp_path, ending):
     """Each run gets as far as the next step, from the cache."""
     for step in STEPS:
-        (scratch := tmp_path / step).mkdir()
-        environment = os.environ | {"RUN_MARK": str(tmp_path), "TMPDIR": str(scratch)}
-        with subprocess.Popen([COMMAND, "run", job], stderr=subprocess.PIPE, text=True, env=environment) as process:
-            started = f'"started", "step": "{step}'
-            wait_until(lambda: any(started in path.read_text() for path in scratch.glob("*/events")), pause=0.002)  # noqa: B023
+        with held_in(step, job) as process:
             assert len(marked_processes(tmp_path)) > 1
             process.send_signal(ending)
             assert "Traceback" not in process.stderr.read()
@@ -61,6 +88,25 @@ def test_a_signal_during_each_step(job, tmp_path, ending):
     result = modelyard.run(job)
     assert result.promoted
     assert ran(result) == {"fingerprint", "register and gate"}
+
+
+def test_a_step_that_the_system_kills_is_named(job, tmp_path):
+    with held_in("build features", job) as process:
+        [kfp] = psutil.Process(process.pid).children()
+        [worker] = kfp.children()
+        worker.kill()
+        assert "The step 'build features' was killed, perhaps for lack of memory" in process.stderr.read()
+    assert process.returncode == 1
+
+
+def test_the_cache_forgets_only_what_no_run_has_used_for_a_month(job, home):
+    modelyard.run(job)
+    [used] = home.glob("cache/modelyard-*")
+    (unused := home / "cache/modelyard-quantity-2020").mkdir()
+    for folder in (used, unused):
+        os.utime(folder, (0, 0))
+    assert ran(modelyard.run(job)) == {"fingerprint", "register and gate"}
+    assert (used.exists(), unused.exists()) == (True, False)
 
 
 def test_a_full_disk_a_lost_registry_and_damaged_files(job, home, cli, monkeypatch):
@@ -107,7 +153,7 @@ def test_a_registry_that_goes_away_during_a_run(tmp_path, monkeypatch):
     with mlflow_server(database, "kept") as address:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
         process = subprocess.Popen([COMMAND, "run", job], stderr=subprocess.PIPE, text=True)
-        next(line for line in process.stderr if "check and split" in line)
+        next(line for line in process.stderr if "fingerprint" in line)
     assert "that the server is up" in process.communicate()[1]
     assert process.returncode == 2
     with mlflow_server(database, "kept") as address:

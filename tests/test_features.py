@@ -2,15 +2,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from samples import customers
 
 import modelyard
 from modelyard import UserError
 from modelyard.components.features.inference import column_type
+from modelyard.components.features.keys import cell_hashes
 from modelyard.components.learners.dataset import Dataset
 from modelyard.components.thresholds import train
 from modelyard.job_file import load_job
+from modelyard.tables.columns import numbers, plain_numbers
 from modelyard.tables.reading import read_table
 from modelyard.tables.table import Table
 
@@ -121,3 +126,17 @@ def test_the_job_can_override_a_type():
     encoder, _ = prepared(customers(), types={"age": "category", "note": "id"})
     assert '"column":"age","read_as":"category"' in encoder
     assert '"note"' not in encoder
+
+
+@given(st.lists(st.none() | st.integers(-(2**63), 2**63 - 1)))
+def test_an_id_has_one_hash_as_a_number_and_as_text(ids):
+    table = Table.of(pl.DataFrame({"number": pl.Series(ids, dtype=pl.Int64)}).with_columns(text=pl.first().cast(str)))
+    np.testing.assert_array_equal(cell_hashes(table, "number", "id"), cell_hashes(table, "text", "id"), strict=True)
+
+
+@given(st.lists(st.none() | st.floats() | st.integers(-(10**15), 10**15), min_size=1), st.sampled_from([str, float]))
+def test_columns_of_numbers_read_together_as_they_do_alone(cells, held_as):
+    frame = pl.DataFrame({"a": pl.Series(cells, dtype=pl.Float64, strict=False).cast(held_as)})
+    table = Table.of(frame.with_columns(b=pl.col("a").cast(float).cast(pl.Int32, strict=False)))
+    np.testing.assert_array_equal(plain_numbers(table, ["a", "b"]).T, [numbers(table, name) for name in "ab"])
+    assert plain_numbers(table.with_columns(pl.Series("a", ["1,200"] * len(table))), ["a", "b"]) is None

@@ -16,11 +16,12 @@ from modelyard.components.automl import members as automl_members
 from modelyard.components.learners import member, planning
 from modelyard.components.learners.blending import blend
 from modelyard.components.learners.dataset import Outline
-from modelyard.components.learners.ensemble import Graph, Head, Member
+from modelyard.components.learners.ensemble import Head, Member
+from modelyard.components.learners.graph_runner import Graph
 from modelyard.components.learners.member import Trained
 from modelyard.components.learners.network import Nets, Ramps
 from modelyard.components.learners.task import Task
-from modelyard.components.learners.tree_export import booster_trees, forest_trees, to_onnx
+from modelyard.components.learners.tree_export import booster_trees, chain_to_onnx, forest_trees, to_onnx
 from modelyard.components.thresholds import members as quantity_members
 from modelyard.components.thresholds import train
 from modelyard.job_file import load_job
@@ -43,6 +44,17 @@ def test_an_exported_booster_answers_as_lightgbm_does(problem):
     graph = Graph(to_onnx(list(booster_trees(booster.model_to_string(), 3)), 4, 3))
     matrix[:50, 0] = np.nan
     np.testing.assert_allclose(graph(matrix), booster.predict(matrix, raw_score=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("uses_position", [True, False])
+def test_an_exported_chain_scores_each_position_as_lightgbm_does(problem, uses_position):
+    matrix, labels = problem
+    pairs = np.column_stack([np.repeat(matrix, 3, axis=0), np.tile(range(3), len(matrix)) * uses_position])
+    reached = np.repeat(labels, 3) >= pairs[:, -1] + (not uses_position)
+    parameters = {"objective": "binary", "feature_fraction": 0.6, "verbose": -1}
+    booster = lightgbm.train(parameters, lightgbm.Dataset(pairs, reached), 20)
+    graph = Graph(chain_to_onnx(list(booster_trees(booster.model_to_string(), 1)), 4, 3))
+    np.testing.assert_allclose(graph(matrix).ravel(), booster.predict(pairs, raw_score=True), atol=1e-5)
 
 
 def test_an_exported_forest_answers_as_scikit_learn_does(problem):

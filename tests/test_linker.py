@@ -12,13 +12,15 @@ from retraining import retrain
 
 import modelyard
 from modelyard import UserError
-from modelyard.components.learners.ensemble import Graph
+from modelyard.components.learners.graph_runner import Graph
 from modelyard.components.linker import gru_training
 from modelyard.components.linker.listings import listings
 from modelyard.components.linker.promise import choose_cut_off
 from modelyard.components.linker.records import read_records
 from modelyard.components.linker.rules import conflicts, match, read_rules
+from modelyard.components.linker.search import Search
 from modelyard.components.linker.settling import settle
+from modelyard.components.linker.terms import summary_terms, title_terms
 from modelyard.components.linker.titles import read_title
 from modelyard.job_file import load_job
 from modelyard.tables.table import Table
@@ -56,6 +58,22 @@ def test_any_title_can_be_read(text):
     title = read_title(text)
     assert min(title.season, title.episode) >= 0
     assert "🈞" not in title.text
+
+
+@given(st.lists(st.text(st.sampled_from("ab1 2-星雲ア\0é★🈞"), max_size=12), max_size=4))
+def test_a_texts_terms_do_not_depend_on_its_neighbours(texts):
+    for read in (title_terms, summary_terms):
+        found = read(texts)
+        assert [found.terms[found.rows == row].tolist() for row in range(len(texts))] == [
+            read([text]).terms.tolist() for text in texts
+        ]
+
+
+def test_a_code_outweighs_a_shops_boilerplate():
+    shops = ["free standing fridge in white with five years warranty {}", "{} kühlschrank"]
+    titles = [shop.format(f"kx{number}w") for number in range(100, 130) for shop in shops] + ["zq 77 41 b"]
+    search, asked = Search.of(title_terms(titles), np.arange(61) // 2), title_terms([shops[0].format("zq7741b")])
+    assert search.nearest(asked, search.places(asked.terms), 1, 5).masters[0] == 30
 
 
 def settled(**settings):

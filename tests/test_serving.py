@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -215,3 +216,16 @@ def test_a_catalog_takes_bytes_and_never_a_path(catalog, tmp_path):
         ].to_list()
         through_predict = post(address, queries, parameters={"k": 3.0}).json()["predictions"]
         assert [row["id"] for answer in through_predict for row in answer["results"]] == expected["id"].to_list()
+
+
+def test_many_columns_and_many_classes_answer_alike_however_they_are_converted():
+    numbers = np.random.default_rng(0).normal(size=(600, 12)).round(2)
+    table = pl.DataFrame(numbers).with_columns(label=pl.format("c{}", (pl.first().rank("ordinal") - 1) // 24))
+    model = modelyard.fit(kind="automl", data=table, target="label", time_budget=1)
+    rows = table[:40].drop("label").with_columns(column_3=pl.Series([None, 7] * 20))
+    expected = [pytest.approx(row, abs=1e-5) for row in model.predict(rows).to_dicts()]
+    assert model.predict(rows[:2]).to_dicts() == expected[:2]
+    assert predictions(model, rows.to_dicts()) == expected
+    assert predictions(model, rows.cast({"column_0": pl.String}).to_dicts()) == expected
+    with pytest.raises(modelyard.UserError, match="row 1, column 'column_5'"):
+        predictions(model, rows.drop("column_5").to_dicts())

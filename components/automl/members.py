@@ -23,7 +23,7 @@ def menu(outline: Outline, effort: int) -> list[Recipe]:
     logs, small = outline.skewed, outline.rows < 5000
     sized_booster, sized_net = partial(booster, outline=outline, effort=effort), partial(net, outline=outline)
     boosted = sized_booster("lightgbm", Words("LightGBM", "LightGBM"), on_logs=logs, tuned=True, parameters=FINE_LEAVES)
-    nets: dict[str, Any] = {"effort": effort, "copies": 2} if small else {"effort": effort}
+    nets: dict[str, Any] = {"effort": effort, "copies": 3} if small else {"effort": effort}
     neural = sized_net("neural", Words("Neural net", "ニューラルネット"), **nets)
     coarse = sized_net("smooth", Words("Neural net, coarse bins", "ニューラルネット（粗い区間）"), bins=3, **nets)
     linear = sized_net("linear", Words("Linear model", "線形モデル"), effort=0, family="linear", hidden=[], bins=1)

@@ -8,7 +8,8 @@ import numpy as np
 
 from modelyard.components.automl.job import TaskName
 from modelyard.components.automl.target_shape import TargetShape
-from modelyard.components.learners.ensemble import Graph, sigmoid
+from modelyard.components.learners.ensemble import sigmoid
+from modelyard.components.learners.graph_runner import Graph
 from modelyard.words import Words
 
 TASK_MODEL = Path(__file__).with_name("task_model.onnx")

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from modelyard.components.features.text import term_weights, terms
+from modelyard.components.features.text import term_weights
 from modelyard.tables import cells
-from modelyard.tables.columns import ColumnType, labels, mapped, numbers, typed_numbers
+from modelyard.tables.columns import ColumnType, labels, mapped, numbers, plain_numbers
 from modelyard.tables.table import Array, Table
 
 DAY = 86400
@@ -64,7 +64,7 @@ class CategoryEncoding(ColumnEncoding):
     flagged: int
     """How many of the first levels have a slot of their own."""
     statistics: list[list[float]] = []
-    """For each level, its frequency and its smoothed means of the target. Only where flags are not enough."""
+    """For each level, its smoothed means of the target, after its frequency if not every level has a flag."""
 
     @cached_property
     def _positions(self) -> dict[str | None, int]:
@@ -98,17 +98,19 @@ class TextEncoding(ColumnEncoding):
         return positions, np.array(self.rarity), np.array(self.coefficients)
 
     def encode(self, table: Table) -> Array:
-        positions, rarity, coefficients = self._lookup
         texts = labels(table[self.column])
-        rows, found, weights = term_weights([terms(text) for text in texts], positions, rarity)
-        scores = [np.bincount(rows, weights * score[found], len(texts)) for score in coefficients]
+        return self.slots_of(texts, *term_weights(texts, *self._lookup[:2]))
+
+    def slots_of(self, texts: list[str | None], rows: Array, found: Array, weights: Array) -> Array:
+        scores = [np.bincount(rows, weights * score[found], len(texts)) for score in self._lookup[2]]
         flags = np.zeros((len(texts), self.flagged), np.float32)
-        flags[rows[found < self.flagged], found[found < self.flagged]] = 1
+        is_flagged = found < self.flagged
+        flags[rows[is_flagged], found[is_flagged]] = 1
         return np.column_stack([*scores, flags, np.log1p([len(text or "") for text in texts])])
 
 
 Encoding = Annotated[NumberEncoding | DateEncoding | CategoryEncoding | TextEncoding, Field(discriminator="method")]
-LARGEST, FEW_COLUMNS = 1e30, 30
+LARGEST = 1e30
 
 
 class Encoder(BaseModel):
@@ -130,35 +132,26 @@ class Encoder(BaseModel):
         return np.concatenate(fills, dtype=np.float32)
 
     @cached_property
-    def _numbers(self) -> tuple[list[str], Array, Array]:
-        """The columns of plain numbers, with their slots and origins."""
-        plain = [one for one in self.encodings if isinstance(one, NumberEncoding)]
-        slots = [self.slots[one.column].start for one in plain]
-        return [one.column for one in plain], np.array(slots, int), np.array([one.origin for one in plain])
-
-    @cached_property
-    def _others(self) -> list[Encoding]:
-        return [one for one in self.encodings if not isinstance(one, NumberEncoding)]
+    def _numbers(self) -> tuple[list[str], Array, Array, list[Encoding]]:
+        """The columns of plain numbers with their slots and origins, and the other encodings."""
+        plain = {one.column: one for one in self.encodings if one.method == "number" and one.read_as == "number"}
+        slots, origins = [self.slots[name].start for name in plain], [one.origin for one in plain.values()]
+        others = [one for one in self.encodings if one.column not in plain]
+        return list(plain), np.array(slots, int), np.array(origins)[:, None], others
 
     def encode(self, table: Table) -> Array:
+        """The (rows, slots) matrix of 32-bit floats. Like a frame, it lies in memory a column at a time."""
         table.require(self.slots)
-        names, slots, origins = self._numbers
-        # For a few rows of a wide table, a call for each column is most of the time.
-        block = typed_numbers(table, names) if len(names) > max(FEW_COLUMNS, len(table)) else None
-        if block is None:
-            matrix = joined([encoding.encode(table) for encoding in self.encodings])
-        else:
-            wide = np.empty((len(table), len(self._stand_ins)))
-            wide[:, slots] = block - origins
-            for encoding in self._others:
-                wide[:, self.slots[encoding.column]] = encoding.encode(table)
-            matrix = joined([wide])
-        np.copyto(matrix, self._stand_ins, where=np.isnan(matrix))
-        return matrix
+        names, slots, origins, others = self._numbers
+        by_slot, block = np.empty((len(self._stand_ins), len(table)), np.float32), plain_numbers(table, names)
+        with np.errstate(over="ignore"):
+            if block is not None:  # All at once, since a call for each would be most of the time.
+                by_slot[slots] = block.T - origins if origins.any() else block.T
+            for encoding in self.encodings if block is None else others:
+                by_slot[self.slots[encoding.column]] = encoding.encode(table).T
+        np.copyto(by_slot, self._stand_ins[:, None], where=np.isnan(by_slot))
+        return bounded(by_slot.T)
 
 
-def joined(blocks: list[Array]) -> Array:
-    """The columns' blocks side by side, as the (rows, slots) matrix of 32-bit floats."""
-    with np.errstate(over="ignore"):
-        matrix = np.ascontiguousarray(np.concatenate(blocks, axis=1, dtype=np.float32))
+def bounded(matrix: Array) -> Array:
     return np.clip(matrix, -LARGEST, LARGEST, out=matrix)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from modelyard.components.features.encoder import (
     Encoding,
     NumberEncoding,
     TextEncoding,
-    joined,
+    bounded,
 )
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.keys import COPY
@@ -28,6 +29,7 @@ RAREST = 3
 """Values and terms seen less often are not learned, nor stored in the model."""
 ALL_FLAGGED = 24
 SOME_FLAGGED = 12
+FEWEST_ORDERED, ORDERED_ROWS = 4, 300
 PRIOR_ROWS = 10
 VOCABULARY = 30_000
 SKEWED = 2.0
@@ -72,7 +74,12 @@ def fit_encoder(job: TableJob, rows: Rows) -> tuple[Encoder, Array, list[ColumnP
     if not fitted:
         cause = "No column is left to learn from: each is an id, a constant or left out by the job."
         raise job.error("data", cause, "Add columns that describe each row, or set a column's `types`.")
-    return Encoder(encodings=[found.encoding for found in fitted]), joined([found.block for found in fitted]), plan
+    return Encoder(encodings=[found.encoding for found in fitted]), _joined([found.block for found in fitted]), plan
+
+
+def _joined(blocks: list[Array]) -> Array:
+    with np.errstate(over="ignore"):
+        return bounded(np.ascontiguousarray(np.concatenate([block.T for block in blocks], dtype=np.float32).T))
 
 
 def _typical(fitted: Fitted, table: Table) -> list[list[float]]:
@@ -120,13 +127,17 @@ def _fit_column(rows: Rows, name: str, read_as: ColumnType) -> Fitted | None:
 
 def is_skewed(values: Array) -> bool:
     centred = values.astype(np.float64) - values.mean(dtype=np.float64)
-    return len(np.unique(values)) > 2 and bool(abs((centred**3).mean()) > SKEWED * centred.std() ** 3)
+    return not _is_flag(values) and bool(abs((centred * centred * centred).mean()) > SKEWED * centred.std() ** 3)
+
+
+def _is_flag(values: Array) -> bool:
+    return bool(((values == values.min()) | (values == values.max())).all())
 
 
 def _number(_: Table, name: str, read_as: ColumnType, known: Array) -> tuple[Encoding, Words]:
     far_from_zero = abs(known.min()) > 100 * np.ptp(known)
     encoding = NumberEncoding(column=name, read_as=read_as, origin=known.min() if far_from_zero else 0)
-    if len(np.unique(known)) <= 2:
+    if _is_flag(known):
         return encoding, Words("two values: one flag", "2 値のため、1 つのフラグにします")
     if is_skewed(known):
         return encoding, Words(
@@ -175,19 +186,23 @@ def _fit_category(rows: Rows, name: str) -> Fitted | None:
     )
     rare = len(counts) - len(levels)
     pooled = Words(f"; {rare} rare ones pooled", f"。まれな {rare} 種類は 1 つに集約") if rare else Words("", "")
-    if not many:
-        reason = Words(f"{len(counts)} values: a flag each{pooled.en}", f"{len(counts)} 種類をフラグ化{pooled.ja}")
-        return Fitted(encoding, encoding.encode(rows.table), reason)
-
     codes, size = encoding.codes(rows.table), len(levels) + 1
 
     def means(among: Array) -> Array:
         sums = [np.bincount(codes[among], column[among], size) for column in rows.signal.T]
         return np.column_stack(sums) / (np.bincount(codes[among], minlength=size)[:, None] + PRIOR_ROWS)
 
+    if not many:
+        reason = Words(f"{len(counts)} values: a flag each", f"{len(counts)} 種類をフラグ化")
+        # An order lets one cut do the work of many flags. With so many rows a value, no row's own target shows in it.
+        if rows.signal.shape[1] == 1 and FEWEST_ORDERED <= len(levels) <= len(codes) / ORDERED_ROWS:
+            encoding.statistics = means(np.ones(len(codes), bool)).round(5).tolist()
+            reason = Words(f"{reason.en}, and an order by the target", f"{reason.ja}し、目的変数による順序も使用")
+        return Fitted(encoding, encoding.slots_by_level[codes], Words(reason.en + pooled.en, reason.ja + pooled.ja))
+
     frequency = np.log([*(counts[level] for level in levels), 1])
     encoding.statistics = np.column_stack([frequency, means(np.ones(len(codes), bool))]).round(5).tolist()
-    block = encoding.encode(rows.table)
+    block = encoding.slots_by_level[codes]
     block[:, SOME_FLAGGED + 1 :] = _cross_fitted(rows, lambda among: lambda others: means(among)[codes[others]])
     reason = Words(
         f"{len(counts):,} values: flags for the top {SOME_FLAGGED}, frequency, and out-of-fold target means{pooled.en}",
@@ -201,13 +216,12 @@ def _fit_text(rows: Rows, name: str) -> Fitted | None:
     from scipy.sparse.linalg import lsqr
 
     texts = labels(rows.table[name])
-    documents = [terms(text) for text in texts]
-    counts = Counter(term for document in documents for term in document)
+    counts = Counter(chain.from_iterable(set(terms(text)) for text in texts))
     vocabulary = [term for term in _by_frequency(counts)[:VOCABULARY] if term]
     if not vocabulary:
         return None
     rarity = (1 + np.log(len(texts) / np.array([counts[term] for term in vocabulary]))).round(4)
-    row, found, weights = term_weights(documents, {term: n for n, term in enumerate(vocabulary)}, rarity)
+    row, found, weights = term_weights(texts, {term: n for n, term in enumerate(vocabulary)}, rarity)
     tfidf = csr_array((weights, (row, found)), shape=(len(texts), len(vocabulary)))
 
     def ridge(among: Array) -> Array:
@@ -223,7 +237,7 @@ def _fit_text(rows: Rows, name: str) -> Fitted | None:
         flagged=min(ALL_FLAGGED, len(vocabulary)),
         blank_share=texts.count(None) / len(texts),
     )
-    block = encoding.encode(rows.table)
+    block = encoding.slots_of(texts, row, found, weights)
     block[:, : rows.signal.shape[1]] = _cross_fitted(rows, lambda among: lambda others: tfidf[others] @ ridge(among).T)
     reason = Words(
         f"free text: an out-of-fold TF-IDF score over {len(vocabulary):,} terms, common terms, and length",

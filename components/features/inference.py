@@ -1,13 +1,11 @@
 """Tell each column's type from how its cells are spelled. The target plays no part."""
 
 import re
-from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
 
 from modelyard.components.features.text import CJK
-from modelyard.errors import UserError, quoted
 from modelyard.tables import cells
 from modelyard.tables.columns import (
     DATES,
@@ -30,8 +28,7 @@ CODE = r"^0\d+$|^\d{16,}$"  # Leading zeros, or more digits than a float holds.
 EITHER_SPELLING = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 NEARLY_ALL = 0.95
 SAMPLE = 2000
-FEWEST_BLANK_ROWS = 20
-"""In a smaller input, a blank column may just be a few rows with missing values."""
+LONGEST_FIGURE = 100
 
 
 def column_type(table: Table, name: str, known: ColumnType | None = None) -> ColumnType | None:
@@ -120,7 +117,7 @@ def number_spelling(table: Table, name: str, texts: list[str]) -> ColumnType | N
 def _refuse_near_miss(table: Table, name: str, texts: list[str]) -> None:
     """A column of numbers or dates with a few stray cells must not quietly become a category."""
     otherwise = f"; if these are labels, set `types: {{{name}: category}}`"
-    sample = texts[:SAMPLE]
+    sample = [text[:LONGEST_FIGURE] for text in texts[:SAMPLE]]
     nearest = min((*NUMBERS, *DATES), key=lambda spelling: sum(1 for _ in unreadable(sample, spelling)))
     if sum(1 for _ in unreadable(sample, nearest)) > len(sample) / 2:
         return
@@ -146,27 +143,3 @@ def _kind_of_words(column: pl.Series, spellings: pl.Series) -> ColumnType:
     if len(spellings) > 20 and ((breaks >= 1 and distinct_share > 0.3) or (breaks >= 3 and len(spellings) > 200)):
         return "text"
     return "id" if distinct_share >= NEARLY_ALL and len(spellings) > 20 else "category"
-
-
-def is_blank(table: Table, name: str, read_as: ColumnType) -> bool:
-    """Whether no cell of the column holds a value."""
-    column = table[name]
-    if column.null_count() == len(column):
-        return True
-    if column.dtype.is_integer():
-        return False
-    if read_as in PARSERS:
-        return bool(np.isnan(numbers(table, name, read_as)).all())
-    return not any(map(cells.label, column.head(1).to_list())) and not any(map(cells.label, column.to_list()))
-
-
-def refusing_blank(batches: Iterable[Table], needed: dict[str, ColumnType]) -> Iterator[Table]:
-    """The batches, and after the last an error if a needed column was blank in all of them."""
-    blank, rows = list(needed), 0
-    for table in batches:
-        yield table
-        blank = [name for name in blank if is_blank(table, name, needed[name])]
-        rows += len(table)
-    if blank and rows >= FEWEST_BLANK_ROWS:
-        cause = f"All {rows:,} rows are blank in {quoted(blank)}, which the model relies on."
-        raise UserError(table.source, cause, "Check the export, or train a model without that column.")

@@ -4,7 +4,6 @@ Saved models hold these hashes, so the functions here must never change their an
 """
 
 import hashlib
-import io
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,10 +13,12 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from modelyard.components.features.hashing import distinct, mixed
 from modelyard.components.features.job import TableJob
-from modelyard.model_format import Files
+from modelyard.model_format import Files, packed, unpacked
 from modelyard.tables import cells
 from modelyard.tables.columns import DATES, PARSERS, ColumnType, mapped, numbers
+from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Array, Table, header_key
 
 COPY = "__copy__"
@@ -26,20 +27,15 @@ TRUE_DUPLICATES = 5
 FEW_POSSIBLE_ROWS = 5000
 
 
-def mixed(values: Array, salt: int = 0) -> Array:
-    """SplitMix64's finaliser: every input bit moves every output bit."""
-    bits = values.astype(np.uint64) + np.uint64((0x9E3779B97F4A7C15 * (salt + 1)) % 2**64)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(bits ^ (bits >> np.uint64(31)))
-
-
 def _text_hash(text: str | None) -> int:
     return 0 if text is None else int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 
 def cell_hashes(table: Table, name: str, read_as: ColumnType) -> Array:
     """A hash of each cell's meaning, whatever its spelling or file format. An empty cell gives 0."""
+    if read_as not in PARSERS and table[name].dtype.is_integer():  # The same hashes, for millions of ids.
+        digests = (hashlib.blake2b(b"%d" % number, digest_size=8).digest() for number in table[name].fill_null(0))
+        return np.asarray(np.frombuffer(b"".join(digests), ">u8") * table[name].is_not_null().to_numpy())
     if read_as not in PARSERS:
         return np.array(mapped(table[name], lambda cell: _text_hash(cells.label(cell))), np.uint64)
     values = numbers(table, name, read_as) + 0.0  # Adding zero turns -0.0 into 0.0.
@@ -118,25 +114,30 @@ class Learned:
     sets: list[tuple[Identity, Array]]
     last_time: float | None = None
 
+    @classmethod
+    def of(cls, job: TableJob, training: Table, last_time: float | None) -> Self:
+        """Of rows that come from a split, and so have their units already."""
+        identity = Identity.of(job)
+        return cls([(identity, training[UNIT].to_numpy() + content_hashes(training, identity.time))], last_time)
+
     def covers(self, table: Table) -> Array:
         return np.asarray(np.any([np.isin(identity.keys(table), keys) for identity, keys in self.sets], axis=0))
 
     def __add__(self, other: "Learned") -> "Learned":
         merged: dict[str, tuple[Identity, Array]] = {}
         for identity, keys in self.sets + other.sets:
-            _, before = merged.get(name := identity.model_dump_json(), (identity, keys))
-            merged[name] = (identity, np.union1d(before, keys))
+            _, before = merged.get(name := identity.model_dump_json(), (identity, keys[:0]))
+            merged[name] = (identity, np.concatenate([before, keys]))
         return Learned(list(merged.values()), self.last_time)
 
     def files(self) -> Files:
-        packed = io.BytesIO()
-        np.savez(packed, *(np.unique(keys) for _, keys in self.sets))
+        arrays = {f"arr_{number}": distinct(keys) for number, (_, keys) in enumerate(self.sets)}
         index = _Index(identities=[identity for identity, _ in self.sets], last_time=self.last_time)
-        return {"learned.json": index.model_dump_json().encode(), "learned.npz": packed.getvalue()}
+        return {"learned.json": index.model_dump_json().encode(), "learned.npz": packed(arrays)}
 
     @classmethod
     def from_files(cls, files: Files) -> "Learned":
-        keys = np.load(io.BytesIO(files["learned.npz"]))
+        keys = unpacked(files["learned.npz"])
         index = _Index.model_validate_json(files["learned.json"])
         return cls([(identity, keys[f"arr_{n}"]) for n, identity in enumerate(index.identities)], index.last_time)
 

@@ -11,25 +11,25 @@ GIVES_AWAY = 0.97
 SAMPLE = 20_000
 
 
-def _explained(values: Array, signal: Array) -> float:
+def _explained(values: Array, signal: Array, jumps: int) -> float:
     """Sorted by a column that settles the target, neighbouring rows have the same target."""
     _, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
-    order = np.argsort(ranks, kind="stable")
+    order = np.argsort(ranks.astype(np.uint16), kind="stable")  # So narrow, they are sorted by radix.
     steps, repeats = (np.diff(signal[order], axis=0) ** 2).mean(axis=1), counts[ranks[order]] > 1
     # The target may well jump from one repeated value to the next, and it must jump once between its own classes.
     steps = np.sort(steps[(np.diff(ranks[order]) == 0) | ~(repeats[1:] & repeats[:-1])])
-    jumps = len(np.unique(signal, axis=0)) - 1
     steps = steps[: len(steps) - jumps] if jumps < len(steps) / 10 and counts.max() < 3 else steps
     return float(1 - steps.mean() / (2 * signal.var(axis=0).mean() + 1e-12))
 
 
 def giveaway_columns(encoder: Encoder, table: Table, matrix: Array, signal: Array) -> list[Words]:
     rows = np.random.default_rng(0).permutation(len(matrix))[:SAMPLE]
-    table, signal = table.take(rows), signal[rows]
+    table, signal, sample = table.take(rows), signal[rows], np.asfortranarray(matrix[rows])
+    jumps = len(np.unique(signal, axis=0)) - 1
     warnings = []
     for encoding in encoder.encodings:
-        first_slot = matrix[rows, encoder.slots[encoding.column].start]
-        explained = _explained(encoding.codes(table) if encoding.method == "category" else first_slot, signal)
+        first_slot = sample[:, encoder.slots[encoding.column].start]
+        explained = _explained(encoding.codes(table) if encoding.method == "category" else first_slot, signal, jumps)
         if explained >= GIVES_AWAY and signal.any():
             name = encoding.column
             warnings.append(

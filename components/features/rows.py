@@ -8,15 +8,9 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from modelyard.components.features.hashing import mixed
 from modelyard.components.features.job import TableJob
-from modelyard.components.features.keys import (
-    COPY,
-    Identity,
-    cell_hashes,
-    content_hashes,
-    has_few_possible_rows,
-    mixed,
-)
+from modelyard.components.features.keys import COPY, Identity, cell_hashes, content_hashes, has_few_possible_rows
 from modelyard.components.features.splits import sides, times
 from modelyard.errors import UserError
 from modelyard.tables.handover import UNIT, save_table

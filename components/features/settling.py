@@ -4,7 +4,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from modelyard.components.features.inference import column_type, is_blank, number_spelling
+from modelyard.components.features.blanks import is_blank
+from modelyard.components.features.inference import column_type, number_spelling
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.splits import choose_cut, cut_of, times
 from modelyard.errors import UserError, quoted

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from modelyard.components.features.hashing import mixed
 from modelyard.components.features.job import TableJob
-from modelyard.components.features.keys import mixed
 from modelyard.tables.columns import DATES, PARSERS, numbers
 from modelyard.tables.table import Array, Table
 

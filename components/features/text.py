@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from array import array
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import repeat
 
 import numpy as np
 
+from modelyard.components.features.hashing import distinct
 from modelyard.tables.table import Array
 
 CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -17,19 +19,23 @@ _ASCII_BREAKS = {code: " " for code in range(128) if not chr(code).isalnum()}
 _CHARACTER_PAIR = re.compile(rf"(?=([{CJK}]{{2}}))")
 
 
-def terms(text: str | None) -> set[str]:
+def terms(text: str | None) -> list[str]:
     plain = unicodedata.normalize("NFKC", (text or "")[:MAX_CHARACTERS]).casefold()
     if plain.isascii():  # The same words as the pattern finds, several times as quickly.
-        return set(plain.translate(_ASCII_BREAKS).split())
-    return {*_WORD.findall(plain), *_CHARACTER_PAIR.findall(plain)}
+        return plain.translate(_ASCII_BREAKS).split()
+    return _WORD.findall(plain) + _CHARACTER_PAIR.findall(plain)
 
 
 def term_weights(
-    documents: Sequence[set[str]], positions: Mapping[str, int], rarity: Array
+    texts: Sequence[str | None], positions: Mapping[str, int], rarity: Array
 ) -> tuple[Array, Array, Array]:
-    """A sparse TF-IDF matrix with rows of unit length, as (row, term, weight) triples."""
-    known = [sorted(map(positions.__getitem__, positions.keys() & document)) for document in documents]
-    rows = np.repeat(np.arange(len(known)), [len(found) for found in known])
-    columns = np.fromiter(chain.from_iterable(known), np.int64, len(rows))
+    """A sparse TF-IDF matrix with rows of unit length, as (row, term, weight) triples. A term counts once a text."""
+    found, sizes = array("q"), []
+    for words in map(terms, texts):
+        found.fromlist(list(map(positions.get, words, repeat(-1))))
+        sizes.append(len(words))
+    cells = distinct(np.repeat(np.arange(len(texts)) << 32, sizes) | np.asarray(found))
+    cells = cells[np.searchsorted(cells, 0) :]  # Every unknown term has become -1.
+    rows, columns = cells >> 32, cells & 0xFFFFFFFF
     weights = rarity[columns]
-    return rows, columns, weights / np.sqrt(np.bincount(rows, weights**2, len(known)))[rows]
+    return rows, columns, weights / np.sqrt(np.bincount(rows, weights**2, len(texts)))[rows]

@@ -10,10 +10,19 @@ import numpy as np
 
 from modelyard.components.learners.calibration import fit_head
 from modelyard.components.learners.dataset import Dataset
-from modelyard.components.learners.ensemble import Graph, Head, Member, in_chunks, with_positions
-from modelyard.components.learners.member import BoosterRecipe, Deadline, Trained
+from modelyard.components.learners.deadline import Deadline
+from modelyard.components.learners.ensemble import Head, Member
+from modelyard.components.learners.graph_runner import Graph, in_chunks
+from modelyard.components.learners.member import BoosterRecipe, Trained
 from modelyard.components.learners.scaling import scaled, unbiased
-from modelyard.components.learners.tree_export import Tree, booster_trees, to_onnx, walking_cost
+from modelyard.components.learners.tree_export import (
+    Tree,
+    booster_trees,
+    chain_cost,
+    chain_to_onnx,
+    to_onnx,
+    walking_cost,
+)
 from modelyard.process import cores
 from modelyard.tables.table import Array
 
@@ -26,6 +35,9 @@ LEAST_SHARE = 0.1
 NEGLIGIBLE = 1e-4
 """A check that lowers the loss by a smaller share is not worth its trees' time at prediction."""
 
+Round = Callable[[lightgbm.Booster], bool]
+"""Adds a round of trees, and says whether nothing is left to learn."""
+
 
 class View(NamedTuple):
     """The task as one problem for LightGBM."""
@@ -36,6 +48,7 @@ class View(NamedTuple):
     """The dataset's row behind each row of the matrix."""
     objective: dict[str, Any]
     head: Head
+    one_round: Round = lightgbm.Booster.update
 
 
 class Boosted(NamedTuple):
@@ -44,13 +57,19 @@ class Boosted(NamedTuple):
     loss: float
 
 
+def _chain_round(booster: lightgbm.Booster) -> bool:
+    """Every other tree may not look at the threshold, the last feature, so prediction walks it only once a row."""
+    may_look = booster.current_iteration() % 2 == 0
+    return booster.reset_parameter({"feature_contri": [1] * (booster.num_feature() - 1) + [int(may_look)]}).update()
+
+
 def view_of(recipe: BoosterRecipe, dataset: Dataset) -> View:
     task, matrix, labels = dataset.task, dataset.matrix, dataset.labels
     rows = np.arange(len(labels))
     if recipe.view == "chain":
         rows, positions = np.nonzero(labels[:, None] >= np.arange(task.width))
-        pairs = with_positions(matrix, rows, positions)
-        return View(pairs, labels[rows] > positions, rows, {"objective": "binary"}, Head(link="chain"))
+        pairs = np.concatenate([matrix[rows], positions[:, None]], axis=1, dtype=np.float32)
+        return View(pairs, labels[rows] > positions, rows, {"objective": "binary"}, Head(link="chain"), _chain_round)
     if recipe.view == "score":
         return View(matrix, labels / task.width, rows, {"objective": "cross_entropy"}, Head(link="cumulative"))
     if task.shape == "number":
@@ -66,6 +85,7 @@ def boost(
     sides: tuple[lightgbm.Dataset, lightgbm.Dataset | None],
     rounds: int,
     deadline: Deadline,
+    one_round: Round,
     on_check: Callable[[int, float], None] | None = None,
 ) -> Boosted:
     """Add trees until the loss on the second side stops falling, or the rounds or the time run out."""
@@ -75,7 +95,7 @@ def boost(
         booster.add_valid(validation, "validation")
     best = Boosted(booster, 0, np.inf)
     for done in range(1, rounds + 1):
-        last = booster.update() or done == rounds or (deadline.passed and done >= LEAST_SHARE * rounds)
+        last = one_round(booster) or done == rounds or (deadline.passed and done >= LEAST_SHARE * rounds)
         if done % CHECK_EVERY and not last:
             continue
         loss = booster.eval_valid()[0][2] if validation else 1 / done
@@ -102,27 +122,31 @@ def train(recipe: BoosterRecipe, dataset: Dataset, pretrained: Path | None, dead
         from modelyard.components.learners.tuning import tune
 
         def trial(tried: dict[str, Any], until: Deadline, on_check: Callable[[int, float], None]) -> float:
-            return boost(parameters | tried, sides[0], recipe.rounds, until, on_check).loss
+            return boost(parameters | tried, sides[0], recipe.rounds, until, view.one_round, on_check).loss
 
         tuned, trials = tune(trial, recipe, len(dataset.labels), deadline.share(0.6))
         parameters |= tuned
 
-    bag = _cross_validate(parameters, sides, recipe.rounds, deadline.share(0.55 if recipe.refit else 0.85))
-    outputs, pairs = view.objective.get("num_class", 1), dataset.task.width if recipe.view == "chain" else 0
+    def on_fold(fold: int, threads: int, until: Deadline) -> Boosted:
+        return boost(parameters | {"num_threads": threads}, sides[fold], recipe.rounds, until, view.one_round)
+
+    bag = _cross_validate(on_fold, recipe.validated, deadline.share(0.55 if recipe.refit else 0.85))
+    outputs, is_chain = view.objective.get("num_class", 1), recipe.view == "chain"
+    shape = (dataset.matrix.shape[1], dataset.task.width if is_chain else outputs)
+    export = chain_to_onnx if is_chain else to_onnx
     validated = np.flatnonzero(dataset.folds < recipe.validated)
-    scores = np.zeros((len(validated), pairs or outputs))
+    scores = np.zeros((len(validated), shape[1]))
     # One length for all: stopping each where its own fold is best would flatter the out-of-fold answers.
     rounds = round(np.mean([boosted.rounds for boosted in bag]))
     bagged = [_trees(boosted._replace(rounds=rounds), outputs) for boosted in bag]
     for fold, trees in enumerate(bagged):
         inside = dataset.folds[validated] == fold
-        graph = Graph(to_onnx(trees, view.matrix.shape[1], outputs), pairs)
-        scores[inside] = in_chunks(graph, dataset.matrix[validated[inside]])
+        scores[inside] = in_chunks(Graph(export(trees, *shape)), dataset.matrix[validated[inside]])
 
     if recipe.refit:
         # More rows bear more trees.
         rounds = round(rounds / (1 - 0.5 / dataset.outline.folds))
-        refitted = boost(parameters, (binned, None), rounds, deadline.share(0.9))
+        refitted = boost(parameters, (binned, None), rounds, deadline.share(0.9), view.one_round)
         bagged = [_trees(refitted, outputs)] if refitted.rounds >= 0.7 * rounds else bagged
     shipped = [tree._replace(values=tree.values / len(bagged)) for trees in bagged for tree in trees]
 
@@ -131,53 +155,28 @@ def train(recipe: BoosterRecipe, dataset: Dataset, pretrained: Path | None, dead
         head = fit_head(dataset.task, scores, labels, slopes=dataset.task.width, caution=0.05)
     elif dataset.task.metric == "rmse":
         head = unbiased(head, scores, labels)
-    member = Member(name=recipe.name, head=head, pairs=pairs)
-    cost = walking_cost(shipped) * (pairs or 1)
-    return Trained(member, to_onnx(shipped, view.matrix.shape[1], outputs), head(scores), cost, trials)
+    cost = chain_cost(shipped, *shape) if is_chain else walking_cost(shipped)
+    return Trained(Member(name=recipe.name, head=head), export(shipped, *shape), head(scores), cost, trials)
 
 
 def _subset(binned: lightgbm.Dataset, rows: Array) -> lightgbm.Dataset:
     return binned.subset(np.flatnonzero(rows).tolist()).construct()
 
 
-def _cross_validate(
-    parameters: dict[str, Any], sides: list[tuple[lightgbm.Dataset, lightgbm.Dataset]], rounds: int, deadline: Deadline
-) -> list[Boosted]:
+def _cross_validate(on_fold: Callable[[int, int, Deadline], Boosted], folds: int, deadline: Deadline) -> list[Boosted]:
     """Folds side by side on a core each are quicker than one after another on all cores."""
     bag: list[Boosted] = []
-    while waiting := sides[len(bag) :]:
+    while waiting := range(len(bag), folds):
         wave, until = waiting[: cores()], deadline.share(1 / -(-len(waiting) // cores()))
         if 2 * len(wave) <= cores():
             # In this thread: a second team of OpenMP threads would make both sleep at every barrier.
-            bag.append(boost(parameters, wave[0], rounds, deadline.share(1 / len(waiting))))
+            bag.append(on_fold(wave[0], cores(), deadline.share(1 / len(waiting))))
             continue
         with ThreadPoolExecutor(len(wave)) as pool:
-            jobs = [pool.submit(boost, parameters | {"num_threads": 1}, pair, rounds, until) for pair in wave]
+            jobs = [pool.submit(on_fold, fold, 1, until) for fold in wave]
         bag += [job.result() for job in jobs]
     return bag
 
 
 def _trees(boosted: Boosted, outputs: int) -> list[Tree]:
     return list(booster_trees(boosted.booster.model_to_string(num_iteration=boosted.rounds), outputs))
-
-
-def plain_baseline(dataset: Dataset) -> Trained:
-    """LightGBM as it comes: one booster, or one for each threshold. Reports show it beside the members."""
-    task, parameters = dataset.task, FIXED | {"num_threads": cores()}
-    if task.shape == "ordinal":
-        targets, objective, head = list(task.truth(dataset.labels).T), {"objective": "binary"}, Head(link="sigmoid")
-    else:
-        plain = BoosterRecipe(name="", title=("", ""), family="", parameters={}, rounds=0)
-        _, target, _, objective, head = view_of(plain, dataset)
-        targets = [target]
-    classes = int(objective.get("num_class", 1))
-    binned = lightgbm.Dataset(dataset.matrix, targets[0], params=parameters).construct()
-    trees = [
-        tree._replace(first_output=tree.first_output + number)
-        for number, target in enumerate(targets)
-        for tree in booster_trees(
-            lightgbm.train(parameters | objective, binned.set_label(target)).model_to_string(), classes
-        )
-    ]
-    graph = to_onnx(trees, dataset.matrix.shape[1], classes * len(targets))
-    return Trained(Member(name="baseline", head=head), graph, np.empty(0))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from modelyard.components.learners.member import Deadline
+from modelyard.components.learners.deadline import Deadline
 from modelyard.components.learners.network import Nets
 
 RATE, RATE_WIDTH = 0.01, 64

@@ -56,11 +56,7 @@ def reasons(headline: Predict, encoder: Encoder, table: Table, matrix: Array) ->
         if rank >= len(names) or abs(effect := by_row[row, position := top[row, rank]]) <= 1e-6 * abs(own[row]):
             return None
         value = (values[position][row] or "empty")[:LONGEST_VALUE]
-        return (
-            f"{names[position]} = {value} ({effect:+,.0f})"
-            if abs(effect) >= 100
-            else f"{names[position]} = {value} ({effect:+.3g})"
-        )
+        return f"{names[position]} = {value} ({effect:{'+,.0f' if abs(effect) >= 100 else '+.3g'}})"
 
     return {
         f"reason_{rank + 1}": np.array([reason(row, rank) for row in range(len(matrix))], object)

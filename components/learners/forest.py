@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
 from modelyard.components.learners.dataset import Dataset
+from modelyard.components.learners.deadline import Deadline
 from modelyard.components.learners.ensemble import Head, Member
-from modelyard.components.learners.member import Deadline, ForestRecipe, Trained
+from modelyard.components.learners.member import ForestRecipe, Trained
 from modelyard.components.learners.scaling import scaled
 from modelyard.components.learners.tree_export import forest_trees, to_onnx, walking_cost
 from modelyard.process import cores

@@ -9,7 +9,7 @@ import numpy as np
 from modelyard.components.features.fitting import ColumnPlan
 from modelyard.components.features.population import Difference, differences
 from modelyard.components.features.rows import Summary, read_summary
-from modelyard.components.learners.boosters import plain_baseline
+from modelyard.components.learners.baseline import plain_baseline
 from modelyard.components.learners.dataset import Dataset
 from modelyard.components.learners.ensemble import Blend, Ensemble
 from modelyard.components.learners.member import Trained, load_parts

@@ -1,7 +1,6 @@
 """The one interface of every learner: a recipe goes in, and a graph with its out-of-fold answers comes out."""
 
 import importlib
-import math
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter
 
 from modelyard.components.learners.dataset import Dataset
+from modelyard.components.learners.deadline import Deadline
 from modelyard.components.learners.ensemble import Member
 from modelyard.tables.table import Array
 from modelyard.words import Words
@@ -62,23 +62,6 @@ class ForestRecipe(BaseRecipe):
 
 Recipe = BoosterRecipe | NetRecipe | ForestRecipe
 RECIPES: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator="learner")])
-
-
-@dataclass(frozen=True)
-class Deadline:
-    at: float = math.inf
-
-    @staticmethod
-    def after(seconds: float | None) -> "Deadline":
-        return Deadline() if seconds is None else Deadline(time.perf_counter() + seconds)
-
-    @property
-    def passed(self) -> bool:
-        return time.perf_counter() >= self.at
-
-    def share(self, share: float) -> "Deadline":
-        """The deadline for a task that may take this share of the time that is left."""
-        return Deadline.after(share * (self.at - time.perf_counter()))
 
 
 @dataclass

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
+from modelyard.components.features.blanks import refusing_blank
 from modelyard.components.features.encoder import Encoder
-from modelyard.components.features.inference import refusing_blank
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.keys import Learned
 from modelyard.components.learners.ensemble import Blend, Ensemble

@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from modelyard.components.learners.dataset import Dataset
+from modelyard.components.learners.deadline import Deadline
 from modelyard.components.learners.descent import Schedule, descend, device
 from modelyard.components.learners.ensemble import Head, Member
-from modelyard.components.learners.member import Deadline, NetRecipe, Trained
+from modelyard.components.learners.member import NetRecipe, Trained
 from modelyard.components.learners.network import Nets, Ramps
 from modelyard.components.learners.scaling import scaled, unbiased
 from modelyard.tables.table import Array

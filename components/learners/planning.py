@@ -34,12 +34,12 @@ class Allowance(NamedTuple):
 
 
 def booster(
-    name: str, title: Words, outline: Outline, effort: int, leaves: float = 1, **settings: Any
+    name: str, title: Words, outline: Outline, effort: int, leaves: float = 1, pace: float = 1, **settings: Any
 ) -> BoosterRecipe:
-    """A booster sized for the table. `leaves` makes its trees larger or smaller than usual."""
+    """A booster sized for the table. `leaves` and `pace` scale the usual size of its trees and of its steps."""
     rows = outline.rows
     parameters = {
-        "learning_rate": (0.1 if rows > 5000 else 0.04) * (1.5, 0.7, 0.4, 0.2)[effort],
+        "learning_rate": pace * (0.1 if rows > 5000 else 0.04) * (1.5, 0.7, 0.4, 0.2)[effort],
         "num_leaves": max(4, round(leaves * min(max(rows**0.5 / 4, 8), 255))),
         "min_data_in_leaf": min(max(rows // 100, 2), 20),
         "feature_fraction": 0.6,

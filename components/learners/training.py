@@ -9,8 +9,9 @@ from pydantic import BaseModel
 from modelyard.components.features import leaks
 from modelyard.components.features.encoder import Encoder
 from modelyard.components.features.fitting import ColumnPlan, Rows, fit_encoder
+from modelyard.components.features.hashing import distinct
 from modelyard.components.features.job import TableJob
-from modelyard.components.features.keys import Identity, Learned
+from modelyard.components.features.keys import Learned
 from modelyard.components.features.rows import read_summary
 from modelyard.components.features.splits import assign_folds
 from modelyard.components.learners.dataset import Dataset, Outline
@@ -19,7 +20,7 @@ from modelyard.components.learners.explaining import importance
 from modelyard.components.learners.member import load_parts
 from modelyard.components.learners.model import Description
 from modelyard.components.learners.task import Task
-from modelyard.model_format import Files
+from modelyard.model_format import Files, read_files, write_files
 from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Array, Table
 from modelyard.words import Words, tell
@@ -47,16 +48,13 @@ class Prepared(NamedTuple):
         """`files` are the kind's own additions to the model."""
         self.dataset.save(features)
         (features / "findings.json").write_text(self.findings.model_dump_json(), encoding="utf-8")
-        (features / SHIPPED).mkdir(exist_ok=True)
-        for name, content in (
-            files | self.learned.files() | {"encoder.json": self.encoder.model_dump_json().encode()}
-        ).items():
-            (features / SHIPPED / name).write_bytes(content)
+        shared = self.learned.files() | {"encoder.json": self.encoder.model_dump_json().encode()}
+        write_files(features / SHIPPED, files | shared)
 
 
 def prepare(job: TableJob, rows: Path, table: Table, task: Task, labels: Array) -> Prepared:
     units, signal = table[UNIT].to_numpy(), task.signal(labels)
-    count = min(max(len(table) // FOLD_ROWS, 5), 20, len(np.unique(units)))
+    count = min(max(len(table) // FOLD_ROWS, 5), 20, len(distinct(units)))
     if count < 2:
         raise job.error("data", "All training rows are alike or in one group.", "Add rows that differ.")
     folds = assign_folds(job, table, units, count)
@@ -80,11 +78,10 @@ def prepare(job: TableJob, rows: Path, table: Table, task: Task, labels: Array) 
     for warning in warnings:
         tell(warning.en)
     nothing = np.empty((0, 0), np.float32)
-    identity = Identity.of(job)
     return Prepared(
         Dataset(outline, matrix, labels, folds, nothing, nothing, nothing),
         encoder,
-        Learned([(identity, identity.keys(table))], summary.last_time),
+        Learned.of(job, table, summary.last_time),
         Findings(plan=plan, warnings=warnings, notes=summary.notes()),
     )
 
@@ -97,7 +94,7 @@ def assemble(job: TableJob, features: Path, parts: list[Path]) -> Files:
     labels = dataset.labels[dataset.folds < loaded[0][0].recipe.validated]
     blended = blend(dataset.task, [trained for _, trained in loaded], labels, minds_speed=job.time_budget is None)
     graphs = {trained.member.file: trained.graph for _, trained in loaded}
-    files = {path.name: path.read_bytes() for path in sorted((features / SHIPPED).iterdir())}
+    files = read_files(features / SHIPPED)
     files |= {member.file: graphs[member.file] for member in blended.members}
     encoder = Encoder.model_validate_json(files["encoder.json"])
     description = Description(blend=blended, importance=importance(Ensemble(blended, files), encoder, dataset.matrix))

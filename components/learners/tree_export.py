@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import helper
+from onnx import NodeProto, helper
 
 from modelyard.components.learners.graphs import serialized
 from modelyard.tables.table import Array
@@ -67,6 +67,44 @@ def walking_cost(trees: Sequence[Tree]) -> float:
 
 def to_onnx(trees: Sequence[Tree], inputs: int, outputs: int) -> bytes:
     """A graph from the (rows, inputs) matrix to the (rows, outputs) sums of the trees' leaves."""
+    return serialized([_summing(trees, "matrix", "scores", outputs)], {}, inputs, outputs)
+
+
+def _splits_on(tree: Tree, feature: int) -> bool:
+    return bool((tree.feature == feature).any())
+
+
+def chain_cost(trees: Sequence[Tree], inputs: int, positions: int) -> float:
+    """A row's later positions take much the same paths as its first, which the processor then foresees."""
+    return walking_cost(trees) + walking_cost([tree for tree in trees if _splits_on(tree, inputs)]) * positions * 0.7
+
+
+def chain_to_onnx(trees: Sequence[Tree], inputs: int, positions: int) -> bytes:
+    """For trees whose one further feature is a position: a score for each. Those that ignore it are walked once."""
+    none = np.array([-1])
+    nothing = Tree(none, none, none, none, none, np.zeros((1, 1)))  # A graph needs at least one tree.
+    each, once = ([nothing, *(tree for tree in trees if _splits_on(tree, inputs) == does)] for does in (True, False))
+    constants = {
+        "padding": np.array([0, 0, 0, 1]),
+        "axis": np.array([1]),
+        "positions": np.pad(np.arange(positions, dtype=np.float32)[:, None], [(0, 0), (inputs, 0)]),
+        "by_pair": np.array([-1, inputs + 1]),
+        "by_row": np.array([-1, positions]),
+    }
+    nodes = [
+        helper.make_node("Pad", ["matrix", "padding"], ["padded"]),
+        helper.make_node("Unsqueeze", ["padded", "axis"], ["rows"]),
+        helper.make_node("Add", ["rows", "positions"], ["stacked"]),
+        helper.make_node("Reshape", ["stacked", "by_pair"], ["pairs"]),
+        _summing(each, "pairs", "of_pairs", 1),
+        helper.make_node("Reshape", ["of_pairs", "by_row"], ["own"]),
+        _summing(once, "matrix", "shared", 1),
+        helper.make_node("Add", ["own", "shared"], ["scores"]),
+    ]
+    return serialized(nodes, constants, inputs, positions)
+
+
+def _summing(trees: Sequence[Tree], source: str, result: str, outputs: int) -> NodeProto:
     *by_node, first_outputs = zip(*trees, strict=True)
     feature, cut, left, right, missing_goes_left, values = map(np.concatenate, by_node)
     sizes = [len(tree.left) for tree in trees]
@@ -74,7 +112,7 @@ def to_onnx(trees: Sequence[Tree], inputs: int, outputs: int) -> bytes:
     node_ids = np.concatenate([np.arange(size) for size in sizes])
     is_leaf = left < 0
     leaf, output = np.nonzero(is_leaf[:, None] & ((values != 0) | (values.shape[1] == 1)))
-    node = helper.make_node("TreeEnsembleRegressor", ["matrix"], ["scores"], domain="ai.onnx.ml", n_targets=outputs)
+    node = helper.make_node("TreeEnsembleRegressor", [source], [result], domain="ai.onnx.ml", n_targets=outputs)
     integers = {
         "nodes_treeids": tree_ids,
         "nodes_nodeids": node_ids,
@@ -92,7 +130,7 @@ def to_onnx(trees: Sequence[Tree], inputs: int, outputs: int) -> bytes:
     for name, array in {"nodes_values": _rounded_down(cut), "target_weights": values[leaf, output]}.items():
         node.attribute.add(name=name, type="FLOATS", floats=array.tolist())
     node.attribute.add(name="nodes_modes", type="STRINGS", strings=np.where(is_leaf, b"LEAF", b"BRANCH_LEQ").tolist())
-    return serialized([node], {}, inputs, outputs)
+    return node
 
 
 def _rounded_down(cuts: Array) -> Array:

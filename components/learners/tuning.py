@@ -5,7 +5,8 @@ from typing import Any
 
 import optuna
 
-from modelyard.components.learners.member import BoosterRecipe, Deadline
+from modelyard.components.learners.deadline import Deadline
+from modelyard.components.learners.member import BoosterRecipe
 
 RunTrial = Callable[[dict[str, Any], Deadline, Callable[[int, float], None]], float]
 TRIAL_RATE = 0.1

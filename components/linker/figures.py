@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from modelyard.components.linker.edited_links import Linked
 from modelyard.components.linker.model import LinkerModel
 from modelyard.components.linker.records import category_columns
-from modelyard.components.linker.replay import Linked
 from modelyard.components.linker.rules import conflicts
 from modelyard.tables.table import Array
 
@@ -83,16 +83,8 @@ class Figures:
         rows = []
         for monday in np.unique(mondays[self.missed & ~np.isnan(mondays)])[-26:]:
             among = self.missed & (mondays == monday)
-            accuracies = (self.by_confidence(among, gru_alone)[0] for gru_alone in (False, True))
-            rows.append(
-                (
-                    str(np.datetime64(int(monday), "D")),
-                    int(among.sum()),
-                    next(accuracies),
-                    next(accuracies),
-                    self.automatic(among),
-                )
-            )
+            whole, gru = (self.by_confidence(among, gru_alone)[0] for gru_alone in (False, True))
+            rows.append((str(np.datetime64(int(monday), "D")), int(among.sum()), whole, gru, self.automatic(among)))
         return rows
 
     @property

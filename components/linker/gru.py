@@ -1,6 +1,5 @@
 """The trained GRU: its inputs, and its chances for each master."""
 
-import io
 import re
 from functools import cached_property
 from typing import NamedTuple
@@ -9,9 +8,9 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from modelyard.components.learners.ensemble import Graph, in_chunks
+from modelyard.components.learners.graph_runner import Graph, in_chunks
 from modelyard.components.linker.records import category_columns, months, weekday_and_hour
-from modelyard.model_format import Files
+from modelyard.model_format import Files, unpacked
 from modelyard.process import one_blas_thread
 from modelyard.tables.columns import mapped
 from modelyard.tables.table import Array
@@ -21,7 +20,6 @@ UNKNOWN, PADDING = 0, 1
 TITLE_TOKENS, SUMMARY_TOKENS = 28, 12
 LONG_DURATION = 7200
 PLAIN_INPUTS = 12 + 7 + 24 + 2
-FILES = ("gru.json", "gru.onnx", "gru.npz")
 
 
 class Inputs(BaseModel):
@@ -72,7 +70,7 @@ class Opinion(NamedTuple):
 class Gru:
     def __init__(self, files: Files) -> None:
         self.inputs, self.graph = Inputs.model_validate_json(files["gru.json"]), Graph(files["gru.onnx"])
-        last_layer = np.load(io.BytesIO(files["gru.npz"]))
+        last_layer = unpacked(files["gru.npz"])
         self.masters, self.weights = last_layer["masters"], last_layer["weights"]
 
     def read(self, records: pl.DataFrame) -> Opinion:

@@ -1,6 +1,5 @@
 """Train the GRU in PyTorch, and save it as ONNX."""
 
-import io
 from collections import Counter
 
 import numpy as np
@@ -10,12 +9,12 @@ from onnx import TensorProto, helper
 from torch import Tensor, nn
 from torch.nn import functional
 
+from modelyard.components.learners.deadline import Deadline
 from modelyard.components.learners.descent import device
 from modelyard.components.learners.graphs import serialized
-from modelyard.components.learners.member import Deadline
 from modelyard.components.linker.gru import PADDING, PLAIN_INPUTS, SUMMARY_TOKENS, TITLE_TOKENS, TOKEN, UNKNOWN, Inputs
-from modelyard.components.linker.records import category_columns, weekday_and_hour
-from modelyard.model_format import Files
+from modelyard.components.linker.records import category_columns, is_among_latest, weekday_and_hour
+from modelyard.model_format import Files, packed
 from modelyard.tables.table import Array
 
 EMBEDDING, STATE, CATEGORY, DENSE, VECTOR = 100, 64, 16, 192, 64
@@ -24,7 +23,7 @@ SHARPNESS = 16.0
 BATCH, RATE = 256, 0.01
 FORGOTTEN_SHARE = 0.1
 """Of tokens and categories, read as unknown in training, so that the unknown id means something."""
-TRUSTED_ROWS = 20
+TRUSTED_ROWS, CENTRE_ROWS = 20, 8
 MOST_TOKENS, ROWS_A_MASTER = 50_000, 100
 
 
@@ -107,7 +106,7 @@ def deduplicated(records: pl.DataFrame) -> pl.DataFrame:
         pl.lit(pl.Series("slot", 24 * weekday + hour // 3)),
     ]
     distinct = records.filter(pl.struct(alike).is_last_distinct())
-    return distinct.filter(pl.int_range(pl.len()).reverse().over("master") < ROWS_A_MASTER)
+    return distinct.filter(is_among_latest(ROWS_A_MASTER))
 
 
 def learn_inputs(records: pl.DataFrame) -> Inputs:
@@ -145,15 +144,14 @@ def train_gru(records: pl.DataFrame, most_rows: int, seed: int, deadline: Deadli
             if deadline.passed:
                 break
     # In so short a training, a master with few records is better placed at the centre of their vectors.
+    latest = torch.tensor(records.select(is_among_latest(CENTRE_ROWS)).to_series().to_numpy(), device=device())
     with torch.no_grad():
-        vectors = torch.cat([network.eval()(rows) for rows in matrix.split(2048)])
-        centres = functional.normalize(torch.zeros_like(network.masters).index_add_(0, truth, vectors))
+        vectors = torch.cat([network.eval()(rows) for rows in matrix[latest].split(BATCH)])
+        centres = functional.normalize(torch.zeros_like(network.masters).index_add_(0, truth[latest], vectors))
         trusted = (truth.bincount() / (truth.bincount() + TRUSTED_ROWS))[:, None]
         network.masters.copy_(centres.lerp(functional.normalize(network.masters), trusted))
-    last_layer = io.BytesIO()
-    np.savez(last_layer, masters=masters, weights=network.last_layer().detach().cpu().numpy())
     return {
         "gru.json": inputs.model_dump_json().encode(),
         "gru.onnx": network.to_onnx(),
-        "gru.npz": last_layer.getvalue(),
+        "gru.npz": packed({"masters": masters, "weights": network.last_layer().detach().cpu().numpy()}),
     }

@@ -7,17 +7,17 @@ import numpy as np
 import polars as pl
 
 from modelyard.components.features.encoder import DAY
-from modelyard.components.features.keys import mixed
+from modelyard.components.features.hashing import mixed
 from modelyard.components.features.splits import times
 from modelyard.components.linker.job import LinkerJob
-from modelyard.components.linker.records import read_records, sources
+from modelyard.components.linker.records import is_among_latest, read_records, sources
 from modelyard.components.linker.rules import Matches, Rule, match
-from modelyard.tables.columns import DATES, labels
+from modelyard.tables.columns import DATES
 from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Array, Table
 
 HISTORY = "history.parquet"
-PERIODS, PERIOD_SHARE = 5, 0.09
+PERIODS, PERIOD_SHARE = 5, 0.15
 PAST, OLD, LISTED = -1, -2, -3
 """Before the periods come the rest of the training window, what is older still, and the `masters` table's names."""
 MOST_ROWS = 500_000
@@ -49,8 +49,7 @@ def read_history(job: LinkerJob, table: Table, masters: Array, rules: list[Rule]
     alike = np.where(checked, (in_window & checked).sum(), (in_window & ~checked).sum())
     sampled = in_window & (mixed(np.arange(len(table))) / 2.0**64 * alike < MOST_ROWS)
     about = pl.DataFrame({"master": masters, "period": periods, "sampled": sampled})[order]
-    is_latest = pl.int_range(pl.len()).reverse().over("master", "period") < KEPT_A_MASTER
-    kept = about.select(is_latest | pl.col("sampled")).to_series().to_numpy()
+    kept = about.select(is_among_latest(KEPT_A_MASTER, "period") | pl.col("sampled")).to_series().to_numpy()
     table = table.take(order[kept])
     records = read_records(job, table)
     matches = match(rules, records)
@@ -60,18 +59,6 @@ def read_history(job: LinkerJob, table: Table, masters: Array, rules: list[Rule]
 
 def load_history(features: Path) -> pl.DataFrame:
     return pl.read_parquet(features / HISTORY, glob=False)
-
-
-def listed_masters(job: LinkerJob) -> tuple[pl.Series, list[str | None]]:
-    """The `masters` table's ids and names."""
-    table = job.table("masters")
-    key = table.find(job.target) or table.find("master") or table.find("id") or table.frame.columns[0]
-    name = (
-        table.find("name")
-        or table.find(job.text[0])
-        or next((one for one in table.frame.columns if one != key), "name")
-    )
-    return table[key], labels(table[name])
 
 
 def as_records(job: LinkerJob, names: list[str], masters: list[int]) -> pl.DataFrame:

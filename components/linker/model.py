@@ -10,19 +10,19 @@ import numpy as np
 import polars as pl
 
 from modelyard.components.evaluation.comparison import compare
-from modelyard.components.features.inference import refusing_blank
+from modelyard.components.features.blanks import refusing_blank
 from modelyard.components.features.keys import Learned, cell_hashes
-from modelyard.components.learners.ensemble import Graph
+from modelyard.components.learners.graph_runner import Graph
 from modelyard.components.linker.candidates import find_candidates
 from modelyard.components.linker.decisions import cells_of
+from modelyard.components.linker.edited_links import Linked, Replay
 from modelyard.components.linker.gru import Gru
-from modelyard.components.linker.index import Index
+from modelyard.components.linker.index import Index, traits
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.masters import EXAMPLES, MASTERS, Masters
 from modelyard.components.linker.promise import Promise
 from modelyard.components.linker.ranking import SHOWN, rank
-from modelyard.components.linker.records import hashed, read_records, sources
-from modelyard.components.linker.replay import Linked, Replay
+from modelyard.components.linker.records import read_records, sources
 from modelyard.components.linker.rules import match
 from modelyard.edits import EDITS, Action, Edit, as_json, edits_in, in_force
 from modelyard.errors import UserError, quoted
@@ -82,8 +82,8 @@ class LinkerModel(Model):
 
     @cached_property
     def examples(self) -> list[list[str]]:
-        """A few past titles of each master. A model may have been saved without them."""
-        return list(json.loads(self.files.get(EXAMPLES, b"[]")))
+        """A few past titles of each master."""
+        return list(json.loads(self.files[EXAMPLES]))
 
     @cached_property
     def replay(self) -> Replay:
@@ -153,8 +153,8 @@ class LinkerModel(Model):
 
     def by_exact_title(self, records: pl.DataFrame, candidates: Array) -> Array:
         """Of each record's candidates, the one that has had its very title most often."""
-        tally, titles = self.index.tallies["exact"], hashed(records["title"])
-        counts = np.column_stack([tally.counts[tally.find(column, titles)] for column in candidates.T])
+        tally, titles = self.index.traits, traits(records)["exact"]
+        counts = tally.counts[tally.find(candidates, titles[:, None])]
         return np.where(counts.any(axis=1), candidates[np.arange(len(titles)), counts.argmax(axis=1)], -1)
 
     def loss(self, table: Table, of: Self | None = None) -> Loss:

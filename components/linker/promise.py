@@ -39,8 +39,8 @@ class Promise(BaseModel):
         if self.needed:
             more = self.needed - self.checked
             fix = Words(
-                f"About {more:,} more are needed in the latest quarter of the data.",
-                f"直近 4 分の 1 の期間にあと約 {more:,} 件必要です。",
+                f"About {more:,} more are needed in the latest half of the data.",
+                f"期間の後半にあと約 {more:,} 件必要です。",
             )
         return Words(
             f"Nothing will be linked automatically: {self.checked:,} recent records checked by a person or a rule "

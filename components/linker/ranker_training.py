@@ -6,43 +6,53 @@ import lightgbm
 import numpy as np
 import polars as pl
 
-from modelyard.components.features.keys import mixed
+from modelyard.components.features.hashing import mixed
 from modelyard.components.learners.boosters import FIXED, boost
-from modelyard.components.learners.ensemble import Graph
-from modelyard.components.learners.member import Deadline
+from modelyard.components.learners.deadline import Deadline
+from modelyard.components.learners.graph_runner import Graph
 from modelyard.components.learners.tree_export import booster_trees, to_onnx
 from modelyard.components.linker.candidates import Candidates, find_candidates
 from modelyard.components.linker.gru import Gru
 from modelyard.components.linker.history import LISTED, PERIODS
 from modelyard.components.linker.index import Index
 from modelyard.components.linker.promise import Promise, choose_cut_off
-from modelyard.components.linker.ranking import rank
+from modelyard.components.linker.ranking import chances_among, rank
 from modelyard.process import cores
 from modelyard.tables.table import Array
 
-WITHHELD_SHARE = 0.15
+WITHHELD_SHARE, WITHHELD_WEIGHT = 0.15, 0.5
+SURE_WEIGHT = 0.2
+"""A record that weighs less is left out of training at random, and weighs this much if it is kept."""
+JUDGED_PERIODS = 3
 ROUNDS = 200
 PARAMETERS = {
-    "objective": "binary",
-    "learning_rate": 0.08,
+    "objective": "custom",
+    "learning_rate": 0.12,
     "num_leaves": 48,
-    "min_data_in_leaf": 20,
     "feature_fraction": 0.4,
+    "extra_trees": True,
     "lambda_l2": 5.0,
-    "max_bin": 127,
+    "max_bin": 63,
 }
 
 
-class Replay(NamedTuple):
-    """One period's records, and their candidates."""
+class Examples(NamedTuple):
+    """For the ranker, a row a pair."""
 
+    matrix: Array
+    is_right: Array
+    weights: Array
+    is_first: Array
+    """Of its record's pairs."""
+
+
+class Period(NamedTuple):
     records: pl.DataFrame
     candidates: Candidates
-    examples: tuple[Array, Array, Array]
-    """For the ranker: the matrix, whether each pair is right, and weights."""
+    examples: list[Examples]
 
 
-def replay(history: pl.DataFrame, period: int, gru: Gru, master_count: int, by_time: bool, most: int) -> Replay | None:
+def replay(history: pl.DataFrame, period: int, gru: Gru, master_count: int, by_time: bool, most: int) -> Period | None:
     """Without times, the periods are random folds, and all the others count as known."""
     known = history.filter(pl.col("period") < period if by_time else pl.col("period") != period)
     asked = history.filter((pl.col("period") == period) & pl.col("sampled"))
@@ -55,41 +65,51 @@ def replay(history: pl.DataFrame, period: int, gru: Gru, master_count: int, by_t
     order = np.lexsort((mixed(np.arange(len(asked))), ~asked["judges"].to_numpy()))
     asked = asked[np.sort(order[:most])]
     candidates, _ = find_candidates(asked, Index.of(known, master_count), gru)
-    truth = asked["master"].to_numpy()
-    # "None of these" is learned from copies of some records, in which their master is withheld.
-    withheld = (mixed(truth, salt=period) / 2.0**64 < WITHHELD_SHARE)[candidates.records]
-    orphans = candidates.only(withheld & (candidates.masters != truth[candidates.records]))
+    return Period(asked, candidates, _examples(asked, candidates, period)) if len(candidates.records) else None
+
+
+def _examples(records: pl.DataFrame, candidates: Candidates, seed: int) -> list[Examples]:
+    """The records as they were and, to teach "none of these", copies of some in which their master is withheld."""
+    truth = records["master"].to_numpy()
     # A daily programme must not outweigh a hundred others.
-    weights = asked.select(pl.len().over("master", "title") ** -0.5).to_series().to_numpy()
-    examples = (
-        np.concatenate([candidates.matrix(), orphans.matrix()]),
-        np.append(candidates.masters == truth[candidates.records], np.zeros(len(orphans.records), bool)),
-        np.append(weights[candidates.records], weights[orphans.records]),
-    )
-    return Replay(asked, candidates, examples) if len(candidates.records) else None
+    weights = np.bincount(truth)[truth] ** -0.75
+    is_kept = np.random.default_rng(seed).random(len(truth)) * SURE_WEIGHT < weights
+    is_kept[candidates.records[0]] = True
+
+    def examples(some: Candidates, weight: float) -> Examples:
+        is_right, is_first = some.masters == truth[some.records], np.diff(some.records, prepend=-1) > 0
+        return Examples(some.matrix(), is_right, weight * weights[some.records].clip(SURE_WEIGHT), is_first)
+
+    kept, is_withheld = candidates.only(is_kept[candidates.records]), mixed(truth, seed) / 2.0**64 < WITHHELD_SHARE
+    orphans = kept.only(is_withheld[kept.records] & (kept.masters != truth[kept.records]))
+    return [examples(kept, 1), examples(orphans, WITHHELD_WEIGHT)]
 
 
-def _fit(replays: list[Replay], seed: int, deadline: Deadline) -> bytes:
-    matrix, right, weights = map(np.concatenate, zip(*(one.examples for one in replays), strict=True))
+def _fit(periods: list[Period], seed: int, deadline: Deadline) -> bytes:
+    examples = (one for period in periods for one in period.examples)
+    matrix, is_right, weights, is_first = map(np.concatenate, zip(*examples, strict=True))
+    records = np.cumsum(is_first) - 1
+
+    def gradients(scores: Array, _: object) -> tuple[Array, Array]:
+        chances = chances_among(scores, records)
+        return weights * (chances - is_right), weights * chances * (1 - chances)
+
     parameters = FIXED | PARAMETERS | {"seed": seed, "num_threads": cores()}
-    parameters["min_data_in_leaf"] = min(20, max(2, len(right) // 200))
-    data = lightgbm.Dataset(matrix, right.astype(np.float32), weight=weights, params=parameters)
-    booster = boost(parameters, (data, None), ROUNDS, deadline).booster
+    parameters["min_data_in_leaf"] = min(20, max(2, len(matrix) // 200))
+    data = lightgbm.Dataset(matrix, is_right.astype(np.float32), params=parameters)
+    booster = boost(parameters, (data, None), ROUNDS, deadline, lambda booster: booster.update(fobj=gradients)).booster
     return to_onnx(list(booster_trees(booster.model_to_string(), 1)), matrix.shape[1], 1)
 
 
-def train_ranker(replays: list[Replay], precision: float, seed: int, deadline: Deadline) -> tuple[bytes, Promise]:
+def train_ranker(periods: list[Period], precision: float, seed: int, deadline: Deadline) -> tuple[bytes, Promise]:
     """The ranker, and the cut-off: chosen on periods that were each ranked by a ranker fitted on earlier ones."""
     judged = [(np.empty(0), np.empty(0, bool), np.empty(0, np.int64))]
-    for count in range(max(1, len(replays) - 3), len(replays)):
-        ranker = Graph(_fit(replays[:count], seed, deadline.share(1 / (len(replays) + 2 - count))))
-        records, candidates, _ = replays[count]
-        ranked, truth, judges = (
-            rank(ranker, candidates, len(records)),
-            records["master"].to_numpy(),
-            records["judges"].to_numpy(),
-        )
+    for count in range(max(1, len(periods) - JUDGED_PERIODS), len(periods)):
+        ranker = Graph(_fit(periods[:count], seed, deadline.share(1 / (len(periods) + 2 - count))))
+        records, candidates, _ = periods[count]
+        ranked = rank(ranker, candidates, len(records))
+        truth, judges = records["master"].to_numpy(), records["judges"].to_numpy()
         clumps = truth * PERIODS + count
         judged.append((ranked.confidences[judges, 0], (ranked.masters[:, 0] == truth)[judges], clumps[judges]))
     confidences, right, clumps = map(np.concatenate, zip(*judged, strict=True))
-    return _fit(replays, seed, deadline), choose_cut_off(confidences, right, clumps, precision)
+    return _fit(periods, seed, deadline), choose_cut_off(confidences, right, clumps, precision)

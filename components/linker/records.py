@@ -86,6 +86,11 @@ def category_columns(records: pl.DataFrame) -> list[str]:
     return [name for name in records.columns if name.startswith("category_")]
 
 
+def is_among_latest(count: int, *within: str) -> pl.Expr:
+    """Of its master's records, which lie oldest first."""
+    return pl.int_range(pl.len()).reverse().over("master", *within) < count
+
+
 def weekday_and_hour(start: Array) -> tuple[Array, Array]:
     """Monday is 0. Both are NaN where the time is missing."""
     return (start // DAY + 3) % 7, start % DAY / 3600

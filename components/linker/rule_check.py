@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from modelyard.components.linker.edited_links import edited_rules, overruling
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.masters import survivors
 from modelyard.components.linker.model import LinkerModel
 from modelyard.components.linker.records import read_records
-from modelyard.components.linker.replay import edited_rules, overruling
 from modelyard.components.linker.rules import Rule, match, read_rules
 from modelyard.components.linker.settling import settle
 from modelyard.model import Model

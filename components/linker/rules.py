@@ -97,16 +97,11 @@ def rules_in(job: LinkerJob, table: Table) -> list[Rule]:
     for name in set(table.frame.columns) - {table.find(name) for name in (*known, *NOTES)}:
         raise UserError(table.source, f"A rule has no condition called {name!r}.", suggestion(name, known))
     columns = {name: labels(table[name]) for name in known if table.find(name)}
-    return [
-        _rule(
-            job,
-            table,
-            position,
-            {name: text for name, cells in columns.items() if (text := cells[position]) and text != "-"},
-            master,
-        )
-        for position in range(len(table))
-    ]
+
+    def filled(position: int) -> dict[str, str]:
+        return {name: text for name, cells in columns.items() if (text := cells[position]) and text != "-"}
+
+    return [_rule(job, table, position, filled(position), master) for position in range(len(table))]
 
 
 def _rule(job: LinkerJob, table: Table, position: int, cells: dict[str, str], master: str) -> Rule:

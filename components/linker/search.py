@@ -1,45 +1,23 @@
-"""Find alike texts by their character n-grams."""
+"""Find the masters of alike texts. A term counts by how rare it is, and by how well a master's texts agree on it."""
 
-from typing import Literal, NamedTuple, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
-import polars as pl
 from scipy.sparse import csr_matrix
 from sparse_dot_topn import sp_matmul_topn
 
-from modelyard.components.features.keys import mixed
+from modelyard.components.features.hashing import distinct
+from modelyard.components.linker.terms import NUMBER, SORTS, WORD, Terms, sort_of
 from modelyard.process import cores
 from modelyard.tables.table import Array
 
-Aspect = Literal["title", "code", "summary"]
-SIZES: dict[Aspect, tuple[int, ...]] = {"title": (2, 3), "code": (4, 6), "summary": (5,)}
-BITS = 22
 COMMON_SHARE, COMMON_COUNT = 0.01, 300
-"""N-grams in more texts than both of these are not searched by: they cost most of the time and tell little."""
-
-
-def _ngrams(texts: pl.Series, aspect: Aspect) -> csr_matrix:
-    """Which hashed n-grams each text has. Spaces and punctuation are skipped, since shops split codes at will."""
-    squeezed = texts.str.replace_all(r"[^\p{L}\p{N}]", "") + "\0"
-    squeezed = "^" + squeezed if aspect == "title" else squeezed  # So that one character makes a pair.
-    points = np.frombuffer("".join(squeezed.to_list()).encode("utf-32-le"), np.uint32).astype(np.uint64)
-    owners = np.repeat(np.arange(len(texts), dtype=np.int32), squeezed.str.len_chars().to_numpy())
-    allowed = (points > 0) & (points < 128) if aspect == "code" else points > 0
-    digits = (points >= ord("0")) & (points <= ord("9"))
-    rows, columns = [], []
-    rolling, whole, has_digit = points, allowed, digits
-    for size in range(2, max(SIZES[aspect]) + 1):
-        rolling = rolling[:-1] * np.uint64(1_000_003) + points[size - 1 :]
-        whole, has_digit = whole[:-1] & allowed[size - 1 :], has_digit[:-1] | digits[size - 1 :]
-        if size in SIZES[aspect]:
-            kept = np.flatnonzero(whole & has_digit if aspect == "code" else whole)
-            hashes = mixed(rolling[kept])
-            # Summaries are long, and a fixed third of their n-grams tells nearly as much.
-            sampled = hashes % np.uint64(3 if aspect == "summary" else 1) == 0
-            rows.append(owners[kept[sampled]])
-            columns.append((hashes[sampled] >> np.uint64(64 - BITS)).astype(np.int32))
-    row, column = np.concatenate(rows), np.concatenate(columns)
-    return csr_matrix((np.ones(len(row), np.float32), (row, column)), shape=(len(texts), 2**BITS))
+"""Terms in more texts than both of these are not searched by: they cost most of the time and tell little."""
+PRIOR_TEXTS = 2
+UNSEEN = 2**32
+FEW_QUERIES = 100
 
 
 class Hits(NamedTuple):
@@ -50,46 +28,70 @@ class Hits(NamedTuple):
     cosines: Array
 
 
-class Search(NamedTuple):
-    ngrams: Array
-    """Sorted. They and `rarity` end with an entry that stands for all unseen n-grams."""
-    rarity: Array
+@dataclass(frozen=True)
+class Search:
+    terms: Array
+    """Sorted. They and `weights` end with an entry that stands for all unseen terms."""
+    weights: Array
     starts: Array
     texts: Array
-    weights: Array
-    """With `starts` and `texts`, the sparse (n-grams, texts) matrix."""
+    values: Array
+    """With `starts` and `texts`, the sparse (terms, texts) matrix."""
     masters: Array
     """Of each text."""
 
     @classmethod
-    def of(cls, texts: pl.Series, masters: Array, aspect: Aspect) -> Self:
-        found = _ngrams(texts, aspect)
-        counts = np.bincount(found.indices, minlength=2**BITS + 1)
-        ngrams = np.append(np.flatnonzero(counts), 2**BITS).astype(np.int32)
-        rarity = np.log((len(texts) + 2) / counts[ngrams].clip(1)).astype(np.float32)
-        vectors = _vectors(found, np.cumsum(counts > 0)[found.indices] - 1, rarity)
-        vectors.data[counts[found.indices] > max(COMMON_COUNT, COMMON_SHARE * len(texts))] = 0
-        vectors.eliminate_zeros()
-        by_ngram = vectors.T.tocsr()
-        return cls(ngrams, rarity, by_ngram.indptr, by_ngram.indices, by_ngram.data, masters)
+    def of(cls, found: Terms, masters: Array) -> Self:
+        terms, places, counts = np.unique(np.append(found.terms, UNSEEN), return_inverse=True, return_counts=True)
+        rarity, places = np.log((len(masters) + 2) / counts), places[:-1]
+        weights = (rarity * _loyalty(places, masters, found.rows, len(terms))).astype(np.float32)
+        is_rare = counts[places] <= max(COMMON_COUNT, COMMON_SHARE * len(masters))
+        cells = _unit_rows(found, weights[places])[is_rare], (places[is_rare], found.rows[is_rare])
+        by_term = csr_matrix(cells, shape=(len(terms), len(masters)))
+        return cls(terms, weights, by_term.indptr, by_term.indices, by_term.data, masters)
 
-    def nearest(self, texts: pl.Series, aspect: Aspect, count: int) -> Hits:
-        """For each text, the masters of its `count` nearest texts, each with its best cosine."""
-        found = _ngrams(texts, aspect)
-        positions = np.searchsorted(self.ngrams, found.indices)
-        positions[self.ngrams[positions] != found.indices] = len(self.ngrams) - 1
-        by_ngram = csr_matrix((self.weights, self.texts, self.starts), shape=(len(self.ngrams), len(self.masters)))
-        threads = cores() if len(texts) > 100 else None
-        top = sp_matmul_topn(_vectors(found, positions, self.rarity), by_ngram, count, n_threads=threads).tocoo()
-        masters = self.masters[top.col].astype(np.int64)
-        order = np.lexsort((-masters, -top.data, top.row))
-        queries, masters = top.row[order].astype(np.int64), masters[order]
-        best = np.sort(np.unique(queries << 32 | masters, return_index=True)[1])
+    @cached_property
+    def _by_term(self) -> csr_matrix:
+        return csr_matrix((self.values, self.texts, self.starts), shape=(len(self.terms), len(self.masters)))
+
+    def places(self, terms: Array) -> Array:
+        places = np.searchsorted(self.terms, terms)
+        return np.where(self.terms[places] == terms, places, len(self.terms) - 1)
+
+    def nearest(self, found: Terms, places: Array, count: int, most: int) -> Hits:
+        """For each of `count` texts, the masters of its `most` nearest texts, each with its best cosine."""
+        starts = np.searchsorted(found.rows, np.arange(count + 1)).astype(np.int32)
+        cells = _unit_rows(found, self.weights[places]), places.astype(np.int32), starts
+        asked = csr_matrix(cells, shape=(count, len(self.terms)))
+        top = sp_matmul_topn(asked, self._by_term, most, n_threads=cores() if count > FEW_QUERIES else None)
+        queries, masters = np.repeat(np.arange(count), np.diff(top.indptr)), self.masters[top.indices].astype(np.int64)
+        order = np.lexsort((-top.indices, -top.data, queries))  # Of equals, the latest text comes first.
+        queries, masters = queries[order], masters[order]
+        best = np.sort(np.unique(queries << 32 | masters + 1, return_index=True)[1])
         return Hits(queries[best], masters[best], top.data[order][best])
 
 
-def _vectors(found: csr_matrix, positions: Array, rarity: Array) -> csr_matrix:
-    """TF-IDF rows of unit length, over the known n-grams."""
-    weights, rows = rarity[positions], np.repeat(np.arange(found.shape[0]), np.diff(found.indptr))
-    weights = (weights / np.sqrt(np.bincount(rows, weights**2))[rows]).astype(np.float32)
-    return csr_matrix((weights, positions.astype(np.int32), found.indptr), shape=(found.shape[0], len(rarity)))
+def _loyalty(places: Array, masters: Array, rows: Array, term_count: int) -> Array:
+    """For each term, the chance that a master's text has it, given that another of its texts does.
+
+    It is high for a model code or a programme's name, and low for a shop's boilerplate or this week's guest.
+    """
+    _, owners, sizes = np.unique(masters, return_inverse=True, return_counts=True)
+    keys = np.sort(owners[rows] << 32 | places)
+    pairs = distinct(keys)
+    counts, others, terms = (
+        np.diff(np.searchsorted(keys, pairs), append=len(keys)),
+        sizes[pairs >> 32] - 1,
+        pairs % UNSEEN,
+    )
+    tried = np.bincount(terms, counts * (others > 0), term_count)
+    kept = np.bincount(terms, counts * (counts - 1) / others.clip(1), term_count)
+    return np.asarray((kept + PRIOR_TEXTS * (kept.sum() + 1) / (tried.sum() + 1)) / (tried + PRIOR_TEXTS))
+
+
+def _unit_rows(found: Terms, weights: Array) -> Array:
+    """N-grams, words and codes each have an equal say in a cosine, however many there are of each."""
+    sorts = sort_of(found.terms)
+    blocks = found.rows * len(SORTS) + np.where(sorts == NUMBER, WORD, sorts)
+    weights = weights / np.sqrt(np.bincount(blocks, weights**2))[blocks]
+    return np.asarray(weights / np.sqrt(np.bincount(found.rows, weights**2))[found.rows], np.float32)

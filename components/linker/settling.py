@@ -5,8 +5,8 @@ import polars as pl
 
 from modelyard.components.features.inference import column_type
 from modelyard.components.features.settling import settle_rows
-from modelyard.components.linker.history import listed_masters
 from modelyard.components.linker.job import LinkerJob
+from modelyard.components.linker.master_list import listed_masters
 from modelyard.components.linker.model import LinkerModel
 from modelyard.components.linker.records import sources, start_and_duration
 from modelyard.components.linker.rules import read_rules
@@ -85,21 +85,15 @@ def _with_inferred_columns(job: LinkerJob, champion: LinkerJob | None) -> Linker
         raise job.error("text", "No column looks like a title.", "Name it under `text`.")
     dates = [name for name, read_as in found.items() if read_as in DATES]
     dates.sort(key=lambda name: "start" not in name.casefold() and "開始" not in name)
+    ends = [name for name in dates[not job.start :] if "end" in name.casefold() or "終" in name]
     job = job.replacing(
         text=text,
         categories=job.categories or [name for name in found if found[name] == "category" and name not in text],
         start=job.start or next(iter(dates), None),
-        end=job.end
-        or next((name for name in dates[not job.start :] if "end" in name.casefold() or "終" in name), None),
+        end=job.end or next(iter(ends), None),
         types={name: read_as for name, read_as in found.items() if read_as and read_as in (*DATES, "id")} | job.types,
     )
-    tell(
-        "Columns, from the data: "
-        + "; ".join(
-            f"{role} {quoted([value] if isinstance(value, str) else value)}"
-            for role in roles
-            if (value := getattr(job, role))
-        )
-        + "."
-    )
+    chosen = {role: [value] if isinstance(value := getattr(job, role), str) else value for role in roles}
+    said = "; ".join(f"{role} {quoted(names)}" for role, names in chosen.items() if names)
+    tell(f"Columns, from the data: {said}.")
     return job

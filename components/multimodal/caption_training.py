@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from modelyard.components.learners.member import Deadline
+from modelyard.components.learners.deadline import Deadline
 from modelyard.components.multimodal.captions import BOUNDARY
 from modelyard.tables.table import Array
 

@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import BaseModel
 
+from modelyard.components.learners.graph_runner import opened
 from modelyard.components.multimodal import tokens
 from modelyard.components.multimodal.attributes import Attributes
 from modelyard.model_format import Files, unpacked
@@ -29,11 +30,7 @@ class Lexicon(BaseModel):
 
 class Captioner:
     def __init__(self, files: Files, attributes: Attributes) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
-        self.step = onnxruntime.InferenceSession(files[DECODER], options, providers=["CPUExecutionProvider"])
+        self.step = opened(files[DECODER])
         self.lexicon, self.attributes = Lexicon.model_validate_json(files[LEXICON]), attributes
         self.limits = unpacked(files[LIMITS])
         size = len(self.lexicon.words)

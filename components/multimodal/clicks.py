@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import BaseModel
 
+from modelyard.components.learners.ensemble import sigmoid
 from modelyard.tables.table import Array
 from modelyard.words import Words
 
@@ -25,7 +26,7 @@ class ClickModel(BaseModel):
     def __call__(self, looks: Array) -> Array:
         if not self.has_signal:
             return np.full(len(looks), self.base_rate)
-        return np.asarray(0.5 + 0.5 * np.tanh((looks @ np.array(self.weights) + self.shift) / 2))
+        return sigmoid(looks @ np.array(self.weights) + self.shift)
 
     @property
     def said(self) -> Words:

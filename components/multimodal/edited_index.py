@@ -24,14 +24,8 @@ def additions(job: CatalogJob, listed: Table) -> list[Edit]:
     edits = [Edit(action="remove", item=key) for key in dict.fromkeys(keys)]
     for row, source in enumerate(listing.listed_sources(listed)):
         record = {name: column[row] for name, column in zip(names, cells, strict=True) if column[row]}
-        edits.append(
-            Edit(
-                action="add",
-                item=keys[row],
-                photo=base64.b64encode(_small(photos.read(source))).decode(),
-                record=record,
-            )
-        )
+        photo = base64.b64encode(_small(photos.read(source))).decode()
+        edits.append(Edit(action="add", item=keys[row], photo=photo, record=record))
     return edits
 
 
@@ -53,9 +47,8 @@ def edited(job: CatalogJob, index: Index, edits: Sequence[Edit], index_of: Calla
     if not rows:
         return rest
     names = dict.fromkeys(name for edit in rows for name in edit.record)
-    columns = {name: [edit.record.get(name) for edit in rows] for name in names} | {
-        listing.ID: [edit.item for edit in rows]
-    }
+    columns = {name: [edit.record.get(name) for edit in rows] for name in names}
+    columns[listing.ID] = [edit.item for edit in rows]
     table = Table.of(pl.DataFrame(columns, dict.fromkeys(columns, pl.String)), "the added products")
     listed = listing.list_photos(job, table, [base64.b64decode(edit.photo or "") for edit in rows])
     if listed.skipped:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from modelyard.components.learners.member import Deadline
+from modelyard.components.learners.deadline import Deadline
 from modelyard.components.multimodal.attributes import Attributes
 from modelyard.components.multimodal.ridge import whitening
 from modelyard.components.multimodal.spaces import JOINT_NATS

@@ -90,4 +90,4 @@ class Index:
 
 def search_terms(text: str) -> set[str]:
     """A code is found with its hyphens or without."""
-    return terms(text) | terms(text.replace("-", "")) if "-" in text else terms(text)
+    return {*terms(text), *(terms(text.replace("-", "")) if "-" in text else [])}

@@ -22,7 +22,7 @@ from modelyard.components.multimodal.queries import read_queries
 from modelyard.components.multimodal.reading import OWN_WORDS, Reader
 from modelyard.components.multimodal.search import Example, Searcher, Where
 from modelyard.components.multimodal.spaces import JOINT, LOOKS, Projection, load_space
-from modelyard.components.multimodal.splitting import LEARNED, Learned
+from modelyard.components.multimodal.splitting import LEARNED, LearnedProducts
 from modelyard.edits import EDITS, Action, Edit, as_json, edits_in, in_force
 from modelyard.errors import UserError
 from modelyard.extras import require
@@ -81,11 +81,8 @@ class CatalogModel(Model):
         if not edits and EDITS not in self.files:
             return self
         model = type(self)(self.job, self.files | {EDITS: as_json(in_force(edits))})
-        model.embedder.known, model.unedited_index, model.captioner = (
-            self.embedder.known,
-            self.unedited_index,
-            self.captioner,
-        )
+        model.embedder.known = self.embedder.known
+        model.unedited_index, model.captioner = self.unedited_index, self.captioner
         return model
 
     def edits_from(self, table: Table, action: Action | None) -> list[Edit]:
@@ -109,7 +106,7 @@ class CatalogModel(Model):
     def columns(self) -> list[str]:
         return [self.job.image or ""]
 
-    @property
+    @cached_property
     def column_types(self) -> dict[str, str]:
         return {self.columns[0]: "image"}
 
@@ -188,10 +185,8 @@ class CatalogModel(Model):
             raise UserError("k", f"There cannot be {k!r} results a query.", f"Ask for 1 to {MOST_RESULTS:,}.")
         index = self.index
         searcher = Searcher(index, self.space, self.reader)
-        queries, excluded = (
-            read_queries(table, searcher, self._examples(table)),
-            searcher.excluded_by(where, self.job.attributes),
-        )
+        queries = read_queries(table, searcher, self._examples(table))
+        excluded = searcher.excluded_by(where, self.job.attributes)
         meanings = searcher.meanings(queries)
         best = [searcher.best(query, meanings, int(k), excluded) for query in queries]
         rows, scores = (np.concatenate([[], *(found[n] for found in best)]) for n in range(2))
@@ -208,15 +203,13 @@ class CatalogModel(Model):
         rows = np.flatnonzero(
             [bool(cell.strip() if isinstance(cell, str) else cell) for cell in table["image"].to_list()]
         )
+        if not len(rows):
+            return {}
         listed = self.listed(table.take(rows), "image")
         if listed.skipped:
             raise listed.skipped[0]
         raw, looks, chances = self.see(listed.table)
-        return (
-            dict(zip(rows.tolist(), map(Example, self.space.photos(raw, looks), chances), strict=True))
-            if len(rows)
-            else {}
-        )
+        return dict(zip(rows.tolist(), map(Example, self.space.photos(raw, looks), chances), strict=True))
 
     def most_clicked(self, k: int = 10) -> pl.DataFrame:
         """The indexed photos that are most likely to be clicked, a product once. It is empty if there is no signal."""
@@ -258,7 +251,7 @@ class CatalogModel(Model):
     def has_learned(self, table: Table) -> Array:
         listed = self.listed(table, self.columns[0])
         learned = np.zeros(len(table), bool)
-        learned[listed.kept] = Learned(self.files[LEARNED]).covers(self.job, listed.table)
+        learned[listed.kept] = LearnedProducts(self.files[LEARNED]).covers(self.job, listed.table)
         return learned
 
 

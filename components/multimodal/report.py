@@ -86,17 +86,12 @@ def _keywords(model: CatalogModel, values: Array) -> dict[str, Array]:
 
 def _precision(model: CatalogModel, table: Table, keywords: dict[str, Array]) -> dict[str, float]:
     searches = {"": scoring.top_rows, "untrained_": scoring.untrained_top_rows} if keywords else {}
-    return {
-        f"{whose}precision_at_10": float(
-            np.mean(
-                [
-                    right[rows].mean()
-                    for right, rows in zip(keywords.values(), search(model, table, list(keywords)), strict=True)
-                ]
-            )
-        )
-        for whose, search in searches.items()
-    }
+
+    def precision(found: list[Array]) -> float:
+        return float(np.mean([right[rows].mean() for right, rows in zip(keywords.values(), found, strict=True)]))
+
+    texts = list(keywords)
+    return {f"{whose}precision_at_10": precision(search(model, table, texts)) for whose, search in searches.items()}
 
 
 def _caption_scores(model: CatalogModel, values: Array, captions: list[str]) -> dict[str, float]:

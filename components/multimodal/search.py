@@ -122,9 +122,8 @@ class Searcher:
         if not reading.is_literal and search_terms(query.text) <= self.index.rows_by_term.keys():
             reading = reading._replace(focus=0)  # The shop's own words, such as a brand, are no synonym of a colour.
         vector = self.space.query(meanings[query.text], 1 - reading.focus)
-        scores = _between(OWN_TEXT_WEIGHT, reading.focus * reading.is_literal) * self._own_text(
-            query.text, reading.focus
-        )
+        scores = self._own_text(query.text, reading.focus)
+        scores *= _between(OWN_TEXT_WEIGHT, reading.focus * reading.is_literal)
         weight = _between(ATTRIBUTE_WEIGHT, reading.focus) * (1 if reading.is_literal else reading.focus)
         for span in self.spans:
             mentioned = reading.asked[span].sum()

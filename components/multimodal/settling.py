@@ -7,7 +7,7 @@ import polars as pl
 
 from modelyard.components.features.inference import ID_NAME, column_type
 from modelyard.components.multimodal import encoders
-from modelyard.components.multimodal.caption_targets import BRAND
+from modelyard.components.multimodal.caption_names import BRAND
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.listing import descriptions, ids
 from modelyard.components.multimodal.model import CatalogModel
@@ -18,10 +18,8 @@ from modelyard.tables.table import Table
 from modelyard.words import tell
 
 PHOTO_PATH = r"(?i)\.(jpe?g|png|webp|gif|bmp|tiff?|avif)\s*$"
-PRODUCT_ID, PHOTO_ID = (
-    re.compile("(?i)^id$|sku|product|item|商品|品番"),
-    re.compile("(?i)photo|image|画像|type|category"),
-)
+PRODUCT_ID = re.compile("(?i)^id$|sku|product|item|商品|品番")
+PHOTO_ID = re.compile("(?i)photo|image|画像|type|category")
 TITLE = re.compile("(?i)title|name|商品名|タイトル")
 FEWEST_DESCRIBED = 30
 MOST_INFERRED_VALUES = 150

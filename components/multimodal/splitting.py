@@ -5,8 +5,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from modelyard.components.features.hashing import mixed
 from modelyard.components.features.inference import column_type
-from modelyard.components.features.keys import cell_hashes, mixed
+from modelyard.components.features.keys import cell_hashes
 from modelyard.components.features.splits import drawn
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.listing import PHOTO, PRODUCT, Listing
@@ -79,7 +80,7 @@ def held_out_rows(job: CatalogJob, table: Table) -> Array:
     return (appeared > appeared.quantile(1 - job.holdout, "lower")).to_numpy()
 
 
-class Learned:
+class LearnedProducts:
     """The hashed groups, ids and photos that a model learned from."""
 
     def __init__(self, content: bytes) -> None:

@@ -17,8 +17,9 @@ def menu(outline: Outline, effort: int) -> list[Recipe]:
     recipes: list[Recipe] = [booster("score", score, outline, effort, view="score", tuned=True)]
     if outline.pretraining_rows:
         recipes.append(fine_tuned(outline, effort))
+    haste = 1 if effort else 1.5  # Fewer and larger trees, since many are walked once for each threshold.
     recipes += [
-        booster("chain", chain, outline, effort, view="chain", tuned=True),
+        booster("chain", chain, outline, effort, leaves=haste, pace=haste, view="chain", tuned=True),
         net("neural", Words("Neural net", "ニューラルネット"), outline, effort),
     ]
     if outline.other_labels:

@@ -14,6 +14,7 @@ from modelyard.components.learners.model import TableModel
 from modelyard.components.thresholds.job import QuantityJob
 from modelyard.components.thresholds.other_labels import LABEL_TYPES, yes_no_labels
 from modelyard.errors import UserError
+from modelyard.model_format import read_files, write_files
 from modelyard.tables.columns import ColumnType
 from modelyard.tables.handover import UNIT, load_table, save_table
 from modelyard.tables.table import Array, Table
@@ -99,8 +100,7 @@ def save_sources(job: QuantityJob, split: Split, rows: Path, *, hold_out: bool) 
     for number, (table, labels) in enumerate(sources):
         save_table(table, rows, f"pretraining-{number}")
         np.save(rows / f"pretraining-{number}.npy", labels)
-    for name, content in learned.files().items():
-        (rows / name).write_bytes(content)
+    write_files(rows, learned.files())
     return sum(len(table) for table, _ in sources)
 
 
@@ -166,7 +166,7 @@ def _taught_by(teacher: TableModel, job: QuantityJob, split: Split) -> tuple[Tab
 def load_sources(rows: Path, encoder: Encoder) -> tuple[Array, Array, Learned]:
     """All sources as one matrix and one array of labels, in which a row has only its own source's labels."""
     names = sorted(path.stem for path in rows.glob("pretraining-*.npy"))
-    learned = Learned.from_files({path.name: path.read_bytes() for path in rows.glob("learned.*")})
+    learned = Learned.from_files(read_files(rows, "learned.*"))
     if not names:
         return np.empty((0, 0), np.float32), np.empty((0, 0), np.float32), learned
     matrix = np.concatenate([encoder.encode(load_table(rows, name)) for name in names])

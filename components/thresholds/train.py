@@ -9,7 +9,8 @@ from modelyard.components.features.rows import split_rows, write_rows
 from modelyard.components.features.settling import refuse_total_row, settle_columns, settle_rows, target_spelling
 from modelyard.components.learners import planning, training
 from modelyard.components.learners.dataset import Dataset, Outline
-from modelyard.components.learners.member import Deadline, train_part
+from modelyard.components.learners.deadline import Deadline
+from modelyard.components.learners.member import train_part
 from modelyard.components.learners.task import Task
 from modelyard.components.thresholds import members, pretraining
 from modelyard.components.thresholds.amounts import Amounts, read_amounts

@@ -24,6 +24,7 @@ PARSERS: dict[ColumnType, Callable[[str], float | None]] = {
 }
 NUMBERS: tuple[ColumnType, ...] = ("number", "decimal_comma")
 DATES: tuple[ColumnType, ...] = ("date", "date_dmy", "date_mdy")
+PLAIN_TYPES = {pl.String, pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32}
 UNITS_A_SECOND = {"D": 1 / 86400, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -86,14 +87,20 @@ def numbers(table: Table, name: str, column_type: ColumnType = "number") -> Arra
     return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
 
 
-def typed_numbers(table: Table, names: list[str]) -> Array | None:
-    """What `numbers` gives for each of the columns, side by side, if all are there and hold numbers already."""
-    types = dict(zip(table.frame.columns, table.frame.dtypes, strict=True))
-    if not all(kind and (kind.is_integer() or kind.is_float()) for kind in set(map(types.get, names))):
+def plain_numbers(table: Table, names: list[str]) -> Array | None:
+    """What `numbers` gives for each of the columns, side by side, if all have these very names and no odd cell."""
+    if not names or not set(table.frame.columns).issuperset(names):
         return None
-    values = table.frame[names].to_numpy().astype(np.float64)
-    values[np.isinf(values)] = np.nan
-    return values
+    frame = table.frame[names]
+    types = set(map(type, frame.dtypes))
+    if not types <= PLAIN_TYPES:
+        return None
+    if pl.String in types:
+        frame, empty_cells = frame.cast(pl.Float64, strict=False), frame.null_count()
+        if not frame.null_count().equals(empty_cells):
+            return None
+    values = frame.to_numpy()
+    return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
 
 
 def _already_numbers(column: pl.Series, column_type: ColumnType) -> Array | None:

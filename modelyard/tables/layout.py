@@ -49,11 +49,8 @@ def without_empty_rows(table: Table) -> Table:
 
 def without_units(table: Table) -> Table:
     """A first row that has only short words, such as "kg" or "-", and has them only over columns of figures."""
-    first = (
-        {name: text for name, cell in table.frame.row(0, named=True).items() if (text := str(cell or "").strip())}
-        if len(table) > 2
-        else {}
-    )
+    cells = table.frame.row(0, named=True) if len(table) > 2 else {}
+    first = {name: text for name, cell in cells.items() if (text := str(cell or "").strip())}
     if not first or not all(UNIT.fullmatch(text) and text.lower() not in MISSING - {"-"} for text in first.values()):
         return table
     below = table.frame[1:HEAD_ROWS].select(

@@ -62,18 +62,11 @@ def _with_same_columns(batches: Iterator[Table]) -> Iterator[Table]:
     yield first
     for batch in batches:
         if batch.frame.columns != first.frame.columns:
-            odd = [
-                name
-                for one, other in ((first, batch), (batch, first))
-                for name in one.frame.columns
-                if not other.find(name)
-            ]
+            odd = [name for name in first.frame.columns if not batch.find(name)]
+            odd += [name for name in batch.frame.columns if not first.find(name)]
             if odd:
-                raise UserError(
-                    batch.source,
-                    f"This part and {first.source} differ in {quoted(odd)}.",
-                    "Give all parts the same columns.",
-                )
+                cause = f"This part and {first.source} differ in {quoted(odd)}."
+                raise UserError(batch.source, cause, "Give all parts the same columns.")
             batch = replace(batch, frame=pl.DataFrame([batch[name].alias(name) for name in first.frame.columns]))
         yield batch
 
@@ -85,11 +78,10 @@ def _part_batches(part: str, location: str, whole: bool) -> Iterator[Table]:
             batches = _parquet_batches(path, part, whole)
         elif form == "jsonl":
             batches = iter([_json_lines(path, part)])
+        elif form == "csv":
+            batches = _tidied(csv_files.batches(path, part))
         else:
-            read = (
-                csv_files.batches(path, part) if form == "csv" else iter([read_sheet(path, part, sheet_of(location))])
-            )
-            batches = _tidied(read)
+            batches = _tidied(iter([read_sheet(path, part, sheet_of(location))]))
         for batch in batches:
             added = {name: pl.lit(value) for name, value in partition.items() if not batch.find(name)}
             yield replace(batch, frame=batch.frame.with_columns(**added)) if added else batch

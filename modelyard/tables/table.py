@@ -85,7 +85,7 @@ class Table:
 
     def require(self, names: Iterable[str]) -> None:
         headers = set(self.frame.columns)
-        missing = [name for name in names if find_header(name, headers) is None]
+        missing = [name for name in names if name not in headers and find_header(name, headers) is None]
         if len(missing) == 1:
             raise UserError(self.source, f"There is no column {missing[0]!r}.", self._fix_for(missing[0]))
         if missing:
@@ -147,6 +147,12 @@ def _series(name: str, column: Any) -> pl.Series:
         return pl.Series(name, pa.array(column.array, from_pandas=True))
     except (pa.ArrowException, OverflowError):  # Mixed Python objects are read as a CSV file's cells would be.
         return pl.Series(name, pa.array(column.astype("string")))
+
+
+def frame_of(block: Array, names: list[str]) -> pl.DataFrame:
+    """From (rows, columns) floats, with null for NaN. For many columns, it is ten times as quick as a series each."""
+    frame = pl.Series(block).arr.to_struct(names).struct.unnest()
+    return frame.fill_nan(None) if np.isnan(block).any() else frame
 
 
 def series_of(name: str, values: list[Any]) -> pl.Series:

@@ -12,6 +12,7 @@ from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.masters import Masters, survivors
 from modelyard.components.linker.rules import Matches, Rule, match, rules_in
 from modelyard.components.linker.search import Search
+from modelyard.components.linker.terms import title_terms
 from modelyard.components.linker.titles import read_title
 from modelyard.edits import Edit
 from modelyard.tables.columns import labels
@@ -76,7 +77,7 @@ class Replay:
         learned = self.has_learned(table) & [edit.id in self.known_edits for edit in self.decisions.edits]
         latest = pl.DataFrame({"title": titles, "master": self.decided[:-1]}).filter(~learned, pl.col("title") != "")
         latest = latest.unique("title", keep="last", maintain_order=True)
-        return Search.of(latest["title"], latest["master"].to_numpy(), "title") if len(latest) else None
+        return Search.of(title_terms(latest["title"].to_list()), latest["master"].to_numpy()) if len(latest) else None
 
     def over(self, table: Table, linked: Linked) -> Linked:
         master, decision = self.survivor[linked.master], linked.decision.copy()
@@ -98,7 +99,8 @@ class Replay:
         self, records: pl.DataFrame, candidates: Array, confidences: Array, decision: Array, master: Array
     ) -> None:
         assert self._alike
-        rows, offered, cosines = self._alike.nearest(records["title"], "title", 1)
+        found = title_terms(records["title"].to_list())
+        rows, offered, cosines = self._alike.nearest(found, self._alike.places(found.terms), len(records), 1)
         # An automatic link is withheld only where a person gave its very title to another master, or to none.
         is_open = ((master[rows] < 0) & (offered >= 0) & (cosines >= ALIKE)) | (
             (decision[rows] == "auto") & (master[rows] != offered) & (cosines >= SAME)
@@ -106,10 +108,8 @@ class Replay:
         rows, offered, cosines = rows[is_open], offered[is_open], cosines[is_open]
         chances = np.where(cosines >= SAME, (1 + self.job.suggest) / 2, cosines / 2) * (offered >= 0)
         candidates[rows], confidences[rows] = _with(candidates[rows], confidences[rows], offered, chances)
-        master[rows], decision[rows] = (
-            -1,
-            np.where(confidences[rows, 0] >= self.job.suggest, "suggest", "unsure").tolist(),
-        )
+        master[rows] = -1
+        decision[rows] = np.where(confidences[rows, 0] >= self.job.suggest, "suggest", "unsure").tolist()
 
 
 def _distinct(candidates: Array, confidences: Array) -> tuple[Array, Array]:
@@ -118,9 +118,8 @@ def _distinct(candidates: Array, confidences: Array) -> tuple[Array, Array]:
     is_first = (same.argmax(axis=2) == np.arange(candidates.shape[1])) & (candidates >= 0)
     totals = np.where(is_first, (same * confidences[:, None, :]).sum(axis=2), -1)
     order = np.argsort(-totals, axis=1, kind="stable")
-    return np.take_along_axis(np.where(is_first, candidates, -1), order, 1), np.take_along_axis(totals, order, 1).clip(
-        0, 1
-    )
+    masters = np.where(is_first, candidates, -1)
+    return np.take_along_axis(masters, order, 1), np.take_along_axis(totals.clip(0, 1), order, 1)
 
 
 def _with(candidates: Array, confidences: Array, offered: Array, chances: Array) -> tuple[Array, Array]:

@@ -1,0 +1,41 @@
+"""Refuse an input in which a column that the model relies on has gone blank."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from modelyard.errors import UserError, quoted
+from modelyard.tables import cells
+from modelyard.tables.columns import (
+    PARSERS,
+    ColumnType,
+    numbers,
+)
+from modelyard.tables.table import Table
+
+FEWEST_BLANK_ROWS = 20
+"""In a smaller input, a blank column may just be a few rows with missing values."""
+
+
+def is_blank(table: Table, name: str, read_as: ColumnType) -> bool:
+    """Whether no cell of the column holds a value."""
+    column = table[name]
+    if column.null_count() == len(column):
+        return True
+    if column.dtype.is_integer():
+        return False
+    if read_as in PARSERS:
+        return bool(np.isnan(numbers(table, name, read_as)).all())
+    return not any(map(cells.label, column.head(1).to_list())) and not any(map(cells.label, column.to_list()))
+
+
+def refusing_blank(batches: Iterable[Table], needed: dict[str, ColumnType]) -> Iterator[Table]:
+    """The batches, and after the last an error if a needed column was blank in all of them."""
+    blank, rows = list(needed), 0
+    for table in batches:
+        yield table
+        blank = [name for name in blank if is_blank(table, name, needed[name])]
+        rows += len(table)
+    if blank and rows >= FEWEST_BLANK_ROWS:
+        cause = f"All {rows:,} rows are blank in {quoted(blank)}, which the model relies on."
+        raise UserError(table.source, cause, "Check the export, or train a model without that column.")
