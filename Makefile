@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/modelyard demo
 
+# The tests start hundreds of processes, which should not each compile the code.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Needs buildah or Docker. BASE_IMAGE and BUILD_OPTIONS are passed on to the builds.
 test-images: .venv/installed-dev

@@ -33,9 +33,9 @@ def promotion_rates(folder: Path, trials: int) -> dict[str, float]:
             modelyard.fit(folder / "job.yaml", data=train.sample(fraction=0.9, seed=n), seed=n)
             for n in range(1, MODELS)
         ]
-        weak = modelyard.fit(folder / "job.yaml", data=train.sample(fraction=0.03, seed=0)).answers(test)
+        weak = modelyard.fit(folder / "job.yaml", data=train.sample(fraction=0.03, seed=0)).raw_answers(test)
     task, labels, random = first.task, first.labels(test), np.random.default_rng(0)
-    answers = [model.answers(test) for model in (first, *others)]
+    answers = [model.raw_answers(test) for model in (first, *others)]
 
     def spoilt(said: np.ndarray, loss: float) -> np.ndarray:
         def blend(share: float) -> np.ndarray:

@@ -31,7 +31,7 @@ def table(
 
 
 def programmes(rows: int, folder: Path) -> Case:
-    from modelyard.components.linker.listings import listings
+    from modelyard.components.linker.generated_listings import listings
 
     return {"kind": "linker", "target": "master_id", "id": "record_id"}, listings(rows, max(15, rows // 100), seed=7)
 

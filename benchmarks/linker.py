@@ -44,7 +44,7 @@ def at_scale(rows: int, masters: int) -> None:
         generate = [
             sys.executable,
             "-m",
-            "modelyard.components.linker.listings",
+            "modelyard.components.linker.generated_listings",
             rows + rows // 100,
             masters,
             everything,

@@ -37,7 +37,9 @@ from serving import BIN, server
 PIPELINED = (
     "quantity, 300 rows",
     "quantity, 300,000 rows",
+    "quantity, 3 million rows",
     "automl, 30,000 rows",
+    "linker, 100,000 rows",
     "linker, 10,000 rows",
     "catalog, 50 photos",
 )

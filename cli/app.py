@@ -1,11 +1,13 @@
 """What the commands share. Each imports what it needs when it runs, so that `--help` is quick."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import modelyard
+from modelyard.errors import UserError
 from modelyard.words import Language, printable, tell
 
 WRONG_INPUT, NOT_PROMOTED = 2, 3
@@ -23,6 +25,11 @@ Name = Annotated[str, typer.Argument(help="The model's name.")]
 ModelName = Annotated[str, typer.Argument(help="NAME (the champion), NAME@challenger, NAME/VERSION or a folder.")]
 CloudJob = Annotated[str | None, typer.Option(help="A job file whose `cloud` section to use, beside the environment.")]
 InLanguage = Annotated[Language, typer.Option(help="The report's language.")]
+
+
+def refuse_overwriting(source: str, output: str) -> None:
+    if source == output or (Path(source).exists() and Path(output).exists() and Path(source).samefile(output)):
+        raise UserError(output, "This is the input file.", "Write to another path.")
 
 
 def finish(as_json: bool, message: str, **result: object) -> None:

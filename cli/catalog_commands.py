@@ -1,12 +1,11 @@
 """The commands of catalog models."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import modelyard
-from modelyard.cli.app import AsJson, ModelName, app, finish, print_json, show
+from modelyard.cli.app import AsJson, ModelName, app, finish, print_json, refuse_overwriting, show
 from modelyard.errors import UserError
 from modelyard.words import tell
 
@@ -27,8 +26,7 @@ def load_catalog(reference: str) -> "CatalogModel":
 @app.command()
 def search(
     model: ModelName,
-    words: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="What to search for.")] = None,
-    text: Annotated[str | None, typer.Option(help="The same as TEXT.")] = None,
+    text: Annotated[str | None, typer.Argument(help="What to search for.")] = None,
     image: Annotated[str | None, typer.Option(help="A photo to start from.")] = None,
     item: Annotated[str | None, typer.Option(help="The id of an indexed product to start from.")] = None,
     add: Annotated[list[str] | None, typer.Option(help="Words to add, such as ivory.")] = None,
@@ -36,7 +34,7 @@ def search(
     where: Annotated[list[str] | None, typer.Option(help="ATTRIBUTE=VALUE. Repeat it for more.")] = None,
     queries: Annotated[str | None, typer.Option(help="A table of queries, in place of one.")] = None,
     k: HowMany = 10,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="A file to write the results to.")] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", help="A file to write the results to.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Search a catalog with words, a photo, or a photo and a change."""
@@ -47,13 +45,15 @@ def search(
     from modelyard.tables.table import Table
     from modelyard.tables.writing import write_table
 
+    if queries and output:
+        refuse_overwriting(queries, output)
     filters: dict[str, list[str]] = {}
     for name, equals, value in (condition.partition("=") for condition in where or []):
         if not equals:
             raise UserError("--where", f"{name!r} names no value.", "Write it like colour=Red.")
         filters.setdefault(name, []).append(value)
     one = {
-        "text": words or text,
+        "text": text,
         "image": image,
         "item": item,
         "add": ",".join(add or []),
@@ -63,7 +63,7 @@ def search(
     found = load_catalog(model).results(table, k, filters, details=True).drop("photo", *([] if queries else ["query"]))
     found = found.select(column for column in found if len(found) == 0 or column.null_count() < len(found))
     if output:
-        finish(as_json, f"Wrote {write_table([found], output):,} rows to {output}", rows=len(found), output=str(output))
+        finish(as_json, f"Wrote {write_table([found], output):,} rows to {output}", rows=len(found), output=output)
     else:
         show(
             found.rename(lambda name: name if as_json else name.removeprefix(attribute_column(""))).to_dicts(), as_json

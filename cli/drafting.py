@@ -16,22 +16,26 @@ from modelyard.errors import UserError
 from modelyard.job import Job
 from modelyard.job_file import load_job
 from modelyard.kinds import kind_named
+from modelyard.locations import is_cloud
 from modelyard.storage import written_whole
 from modelyard.tables.columns import DATES
 from modelyard.words import tell
 
 
-def write_draft(data: Path, target: str | None, kind: str | None, output: Path) -> str:
+def write_draft(data: str, target: str | None, kind: str | None, output: Path) -> str:
     if output.exists() and output.stat().st_size:
         raise UserError(str(output), "This file already exists.", "Move it away, or name another with -o.")
     job = _settled(data, target, kind or (_kind_for(data, target) if target else "catalog"))
-    text = _draft(job, Path(os.path.relpath(data.resolve(), output.resolve().parent)))
+    written = (
+        data if is_cloud(data) else Path(os.path.relpath(Path(data).resolve(), output.resolve().parent)).as_posix()
+    )
+    text = _draft(job, written)
     with written_whole(output) as draft:
         draft.write_text(text, encoding="utf-8")
     return text
 
 
-def _settled(data: Path, target: str | None, kind: str) -> Job:
+def _settled(data: str, target: str | None, kind: str) -> Job:
     given = load_job(None, {"kind": kind, "data": data, "target": target}, source="init")
     try:
         return kind_named(kind).trainer.settle(given, None)
@@ -41,7 +45,7 @@ def _settled(data: Path, target: str | None, kind: str) -> Job:
         raise UserError(error.place, error.cause, f"{error.fix} To predict a column, add --target.") from None
 
 
-def _kind_for(data: Path, target: str) -> str:
+def _kind_for(data: str, target: str) -> str:
     """Counts and survey bands are quantities; all else is for AutoML."""
     table = load_job(None, {"kind": "automl", "data": data, "target": target}, source="init").table("data")
     try:
@@ -56,7 +60,7 @@ def _kind_for(data: Path, target: str) -> str:
     return "automl"
 
 
-def _draft(job: Job, data: Path) -> str:
+def _draft(job: Job, data: str) -> str:
     table, types = job.table("data"), job.types if isinstance(job, TableJob) else {}
     keys = [name for name, read_as in types.items() if read_as == "id" or ID_NAME.search(name)]
     ids = sorted((name for name in keys if table[name].is_unique().all()), key=lambda name: not ID_NAME.search(name))
@@ -64,11 +68,11 @@ def _draft(job: Job, data: Path) -> str:
     dates = [name for name, read_as in types.items() if read_as in DATES]
     # Without the name of an id, a unique column may be a row counter, which would change with every export.
     id_column = job.id or next(filter(ID_NAME.search, ids), None)
-    name = re.sub(r"[^\w.-]+", "-", data.stem).strip("-.")[:100] or "model"
+    name = re.sub(r"[^\w.-]+", "-", Path(data).stem).strip("-.")[:100] or "model"
     lines = [
         _line("name", name, "The model's name in the registry."),
         _line("kind", job.kind),
-        _line("data", data.as_posix(), f"{len(table):,} rows. Paths are relative to this file."),
+        _line("data", data, f"{len(table):,} rows. Paths are relative to this file."),
         *([_line("target", job.target)] if isinstance(job, TableJob) else []),
         *(_line(key, value, comment, bool(value)) for key, (value, comment) in job.drafted().items()),
         _line("id", id_column or "COLUMN", "Copied into the predictions.", bool(id_column)),

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import modelyard
-from modelyard.cli.app import AsJson, ModelName, Name, app, finish, show
+from modelyard.cli.app import AsJson, ModelName, Name, app, finish, refuse_overwriting, show
 from modelyard.errors import UserError
 from modelyard.words import Language, tell
 
@@ -78,9 +78,7 @@ def undo(
     as_json: AsJson = False,
 ) -> None:
     """Take edits out of force, such as a rule or a merge."""
-    from modelyard.registry.editing import undo_edits
-
-    count = undo_edits(name, ids)
+    count = modelyard.undo_edits(name, ids)
     finish(as_json, f"Undid {count:,} edits of {name}.", edits=count)
 
 
@@ -97,14 +95,16 @@ def check(
     from modelyard.components.linker.job import LinkerJob
     from modelyard.components.linker.rule_check import check_rules
     from modelyard.job_file import load_job
-    from modelyard.registry.edit_log import with_edits
+    from modelyard.registry.edit_log import with_logged_edits
     from modelyard.registry.names import load_champion
     from modelyard.tables.writing import write_table
 
     given = load_job(job, {"rules": proposed} if proposed else {}, "--rules")
     if not isinstance(given, LinkerJob):
         raise UserError(job, f"This is a {given.kind} job.", "Only linkers have rules.")
-    altered = check_rules(with_edits(given), load_champion(given.name))
+    for source in given.inputs().values() if output else []:
+        refuse_overwriting(source, output or "")
+    altered = check_rules(with_logged_edits(given), load_champion(given.name))
     tell(f"The rules would alter {len(altered):,} of {len(given.table('data')):,} past links.")
     if output:
         write_table([altered], output)

@@ -3,18 +3,27 @@
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 import modelyard
 from modelyard.cli import catalog_commands, cloud_commands, edit_commands, registry_commands  # noqa: F401 (Importing them adds their commands.)
-from modelyard.cli.app import NOT_PROMOTED, WRONG_INPUT, AsJson, CloudJob, InLanguage, ModelName, app, finish
+from modelyard.cli.app import (
+    NOT_PROMOTED,
+    WRONG_INPUT,
+    AsJson,
+    CloudJob,
+    InLanguage,
+    ModelName,
+    app,
+    finish,
+    refuse_overwriting,
+)
 from modelyard.errors import StepError, UserError, full_disk
+from modelyard.pipelines.places import RunsOn
 from modelyard.process import expect_short_life
 from modelyard.words import printable, tell
-
-Where = Literal["local", "vertex", "kubeflow"]
 
 
 def _show_version(asked: bool) -> None:
@@ -44,7 +53,7 @@ def demo(
 
 @app.command()
 def init(
-    data: Annotated[Path, typer.Argument(help="A table: CSV, xlsx, JSON Lines or Parquet.")],
+    data: Annotated[str, typer.Argument(help="A table: CSV, xlsx, JSON Lines or Parquet.")],
     target: Annotated[str | None, typer.Option(help="The column to predict. A catalog has none.")] = None,
     kind: Annotated[
         str | None, typer.Option(help="quantity, automl, linker or catalog. Told from the target if left out.")
@@ -61,7 +70,7 @@ def init(
 @app.command()
 def run(
     job: Annotated[str, typer.Argument(help="The job file, local or gs://.")],
-    on: Annotated[Where, typer.Option(help="Where the pipeline runs.")] = "local",
+    on: Annotated[RunsOn, typer.Option(help="Where the pipeline runs.")] = "local",
     require_promotion: Annotated[bool, typer.Option("--require-promotion", help="Exit 3 unless promoted.")] = False,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Submit a remote run, and do not follow it.")] = False,
     schedule: Annotated[str | None, typer.Option(metavar="CRON", help="Create or update a recurring run.")] = None,
@@ -85,13 +94,13 @@ def predict(
     table: Annotated[str, typer.Argument(metavar="INPUT", help="A table, local or gs://.")],
     output: Annotated[str, typer.Option("--output", "-o", help="The .csv, .xlsx or .parquet file to write.")],
     explain: Annotated[bool, typer.Option("--explain", help="Add each row's top three reasons.")] = False,
-    on: Annotated[Where | None, typer.Option(help="Run the batch-prediction pipeline there.")] = None,
+    on: Annotated[RunsOn | None, typer.Option(help="Run the batch-prediction pipeline there.")] = None,
     shard_rows: Annotated[int, typer.Option(min=1, help="With --on, the rows of each parallel task.")] = 500_000,
     job: CloudJob = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict a file of any size, a batch at a time."""
-    _refuse_overwriting(table, output)
+    refuse_overwriting(table, output)
     if on:
         from modelyard.cli.running import Terminal
         from modelyard.job_file import read_sections
@@ -124,21 +133,21 @@ def serve(
 
 @app.command()
 def report(
-    table: Annotated[Path, typer.Argument(help="A table of actual and predicted values.")],
+    table: Annotated[str, typer.Argument(help="A table of actual and predicted values.")],
     actual: Annotated[str, typer.Option(help="The column of true quantities.")] = "actual",
     predicted: Annotated[
         str | None, typer.Option(help="The column of predictions, unless there are p_ge_ ones.")
     ] = None,
     thresholds: Annotated[str, typer.Option(help="Such as 1,2,5,10. Proposed if left out.")] = "",
-    output: Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")] = Path("report.html"),
+    output: Annotated[str, typer.Option("--output", "-o", help="The HTML file to write.")] = "report.html",
     language: InLanguage = "en",
     as_json: AsJson = False,
 ) -> None:
     """Make the quantity report from anyone's predictions."""
-    _refuse_overwriting(table, output)
+    refuse_overwriting(table, output)
     cuts = thresholds.replace(",", " ").split()
     modelyard.report(table, actual, predicted, thresholds=cuts, output=output, language=language)
-    finish(as_json, f"Report: {output}", report=str(output))
+    finish(as_json, f"Report: {output}", report=output)
 
 
 @app.command()
@@ -147,11 +156,6 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port to lis
     from modelyard.registry.ui import serve_ui
 
     serve_ui(port)
-
-
-def _refuse_overwriting(source: str | Path, output: str | Path) -> None:
-    if source == output or (Path(source).exists() and Path(output).exists() and Path(source).samefile(output)):
-        raise UserError(str(output), "This is the input file.", "Write to another path.")
 
 
 def main() -> None:

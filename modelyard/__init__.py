@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from modelyard.pipelines.in_process import fit
     from modelyard.pipelines.running import run
     from modelyard.registry.champions import history, models, promote, rollback
-    from modelyard.registry.editing import add_items, export_edits, import_edits, remove_items
+    from modelyard.registry.editing import add_items, export_edits, import_edits, remove_items, undo_edits
     from modelyard.registry.names import load
 
 __version__ = "0.1.0"
 __all__ = ["UserError", "fit", "history", "load", "models", "promote", "report", "rollback", "run"]
-__all__ += ["add_items", "export_edits", "import_edits", "remove_items"]
+__all__ += ["add_items", "export_edits", "import_edits", "remove_items", "undo_edits"]
 
 # Without these, MLflow sends telemetry and fetches a model catalogue.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -25,7 +25,7 @@ _HOMES = {
     "UserError": "errors",
     "fit": "pipelines.in_process",
     **dict.fromkeys(["history", "models", "promote", "rollback"], "registry.champions"),
-    **dict.fromkeys(["add_items", "export_edits", "import_edits", "remove_items"], "registry.editing"),
+    **dict.fromkeys(["add_items", "export_edits", "import_edits", "remove_items", "undo_edits"], "registry.editing"),
     "load": "registry.names",
     "report": "components.thresholds.table_report",
     "run": "pipelines.running",

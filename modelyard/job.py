@@ -7,7 +7,7 @@ from pydantic import Field, PrivateAttr, field_validator
 
 from modelyard.edits import Edit
 from modelyard.errors import UserError, suggestion
-from modelyard.settings import CloudSettings, DeploySettings, GateSettings, OneOrMore, Settings
+from modelyard.settings import CloudSettings, DeploySettings, Figure, GateSettings, OneOrMore, Settings
 from modelyard.tables.reading import read_table
 from modelyard.tables.table import Table
 from modelyard.words import Language
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from modelyard.model import Model
 
 NAME_PATTERN = r"^\w[\w.-]{0,99}$"
+SECTIONS = ("gate", "cloud", "deploy")
+"""They say what becomes of a model, and are no part of it."""
 
 
 class Stage(IntEnum):
@@ -43,7 +45,7 @@ class Job(Settings):
         "time_budget": Stage.TRAINING,
         "name": Stage.REPORT,
         "language": Stage.REPORT,
-        **dict.fromkeys(["gate", "cloud", "deploy"], Stage.GATE),
+        **dict.fromkeys(SECTIONS, Stage.GATE),
     }
 
     name: str = Field("model", pattern=NAME_PATTERN)
@@ -53,7 +55,7 @@ class Job(Settings):
     ignore: OneOrMore[str] = []
     group: str | None = None
     time: str | None = None
-    holdout: float | str = Field(0.2, union_mode="left_to_right")
+    holdout: Figure | str = Field(0.2, union_mode="left_to_right")
     time_budget: float | None = Field(None, gt=0)
     seed: int = Field(0, ge=0, lt=2**31)
     language: Language = "en"
@@ -118,16 +120,18 @@ class Job(Settings):
         return self._tables[key]
 
     def given(self, tables: dict[str, Table], places: dict[str, str]) -> Self:
-        """Attach the frames that stand in for files, and where each key was written."""
-        self._tables, self._places = dict(tables), places
-        return self
+        """This job with the frames that stand in for files, and with where each key was written."""
+        job = self.model_copy()
+        job._tables, job._places = dict(tables), places
+        return job
 
     def holds(self, key: str) -> bool:
         return key in self._tables
 
     def with_models(self, models: "dict[str, Model]") -> Self:
-        self._models = models
-        return self
+        job = self.model_copy()
+        job._models = models
+        return job
 
     def model(self, key: str) -> "Model | None":
         """The model that `key` names, if it names one."""
@@ -139,11 +143,12 @@ class Job(Settings):
         return self._edits
 
     def with_edits(self, edits: list[Edit]) -> Self:
-        self._edits = edits
-        return self
+        job = self.model_copy()
+        job._edits = edits
+        return job
 
     def with_table(self, key: str, table: Table) -> Self:
-        return self.model_copy().given(self._tables | {key: table}, self._places)
+        return self.given(self._tables | {key: table}, self._places)
 
     def replacing(self, **settings: Any) -> Self:
         return self.model_copy(update=settings)

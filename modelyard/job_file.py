@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,7 +13,7 @@ from pydantic import ValidationError
 
 from modelyard import locations
 from modelyard.errors import UserError, quoted, suggestion
-from modelyard.job import Job
+from modelyard.job import SECTIONS, Job
 from modelyard.kinds import KINDS, kind_named
 from modelyard.model_format import MANIFEST
 from modelyard.settings import CloudSettings, DeploySettings
@@ -19,7 +21,12 @@ from modelyard.tables.parts import format_of, parts_of
 from modelyard.tables.table import Table, is_frame
 
 MAX_BYTES, DEEPEST, MOST_NESTED_VALUES = 1_000_000, 3, 50
-SECTIONS = ("gate", "cloud", "deploy")
+PATTERN_ADVICE = {
+    "name": "Use up to 100 letters, digits, '-', '_' and '.', with no spaces",
+    "cpu": "Write it like 4 or 500m",
+    "memory": "Write it like 16G or 512Mi",
+    "endpoint": "Use lower-case letters, digits and '-'",
+}
 LEFT_OPEN = ("", "~", "null")
 
 
@@ -90,8 +97,23 @@ def _value(node: yaml.Node, place: str, depth: int = 0) -> Any:
     if depth == DEEPEST or (depth > 0 and len(node.value) > MOST_NESTED_VALUES):
         raise UserError(place, "This is nested too deeply.", "Give a value, a list or `name: value` pairs.")
     if isinstance(node, yaml.SequenceNode):
-        return [_value(item, place, DEEPEST) for item in node.value]
-    return {_value(key, place, DEEPEST): _value(item, place, depth + 1) for key, item in node.value}
+        values = [_value(item, place, DEEPEST) for item in node.value]
+        _refuse_thousands(node.value, place)
+        return values
+    keys = [_value(key, place, DEEPEST) for key, _ in node.value]
+    if len(set(keys)) < len(keys):
+        raise UserError(place, f"The key {max(keys, key=keys.count)!r} appears twice.", "Keep one of them.")
+    return {key: _value(item, place, depth + 1) for key, (_, item) in zip(keys, node.value, strict=True)}
+
+
+def _refuse_thousands(items: list[yaml.Node], place: str) -> None:
+    """To YAML, [100, 1,500] is three numbers."""
+    tight = [
+        (one.value, other.value) for one, other in pairwise(items) if other.start_mark.index == one.end_mark.index + 1
+    ]
+    for before, after in tight:
+        if re.fullmatch(r"\d{1,3},\d{3}", f"{before},{after}") and (len(tight) < len(items) - 1 or after[0] == "0"):
+            raise UserError(place, f"{before},{after} would be read as two numbers.", "Write it without the comma.")
 
 
 def _validate(settings: dict[str, Any], places: dict[str, str], source: str) -> Job:
@@ -114,7 +136,7 @@ def _validate(settings: dict[str, Any], places: dict[str, str], source: str) -> 
     if problem["type"] == "missing":
         raise UserError(source, f"The key {key!r} is missing.", f"Add a line `{key}: ...`.")
     if problem["type"] == "string_pattern_mismatch":
-        said = "Use up to 100 letters, digits, '-', '_' and '.', with no spaces"
+        said = PATTERN_ADVICE[str(problem["loc"][-1])]
     key = ".".join(str(part) for part in problem["loc"] if str(part).isidentifier()) if key in SECTIONS else key
     cause = f"`{key}` cannot be {problem['input']!r}." if key else "Two settings conflict."
     raise UserError(place, cause, f"{said}.")
@@ -134,6 +156,8 @@ def _locate(job: Job, key: str, folder: str, place: str) -> str:
     written = job.inputs()[key]
     if "://" in written and not locations.is_cloud(written):
         raise UserError(place, f"{written!r} is neither a path nor gs://.", "Download the file and give its path.")
+    if re.search("[\x00-\x1f]", written):
+        raise UserError(place, "In double quotes, a backslash does not stand for itself.", "Use single quotes, or /.")
     location = locations.joined(folder, written)
     if parts_of(location) or (key in job.MODEL_INPUTS and locations.exists(f"{location}/{MANIFEST}")):
         return location

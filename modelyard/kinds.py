@@ -75,6 +75,8 @@ class Kind(NamedTuple):
     libraries: tuple[str, ...] = ()
     """What it needs in order to predict, beyond what all kinds do."""
     training_libraries: tuple[str, ...] = ()
+    first_format: int = 1
+    """Of the saved models that it opens."""
 
     def _module(self, name: str) -> Any:
         return importlib.import_module(f"modelyard.components.{self.package}.{name}")
@@ -103,16 +105,22 @@ class Kind(NamedTuple):
 KINDS = {
     kind.name: kind
     for kind in [
-        Kind("quantity", package="thresholds", training_step="train thresholds", pretrains=True),
+        Kind("quantity", package="thresholds", training_step="train thresholds", pretrains=True, first_format=2),
         Kind("automl", package="automl", training_step="train candidates"),
-        Kind("linker", package="linker", training_step="train GRU", libraries=("sparse-dot-topn", "tzdata")),
+        Kind(
+            "linker",
+            package="linker",
+            training_step="train GRU",
+            libraries=("sparse-dot-topn", "tzdata"),
+            first_format=2,
+        ),
         Kind(
             "catalog",
             package="multimodal",
             training_step="train catalog",
             indexes=True,
             libraries=("pillow", "sudachidict-core", "sudachipy", "torch", "transformers"),
-            training_libraries=("gensim", "keras", "tf2onnx"),
+            training_libraries=("gensim", "keras", "tensorflow", "tf2onnx"),
         ),
     ]
 }

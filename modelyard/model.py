@@ -12,7 +12,7 @@ import polars as pl
 
 from modelyard.edits import Action, Edit
 from modelyard.errors import UserError
-from modelyard.job import Job
+from modelyard.job import SECTIONS, Job
 from modelyard.job_file import job_from_settings
 from modelyard.kinds import kind_named
 from modelyard.model_format import Files, read_model, write_model
@@ -36,6 +36,8 @@ class Evaluation(NamedTuple):
     """One offline HTML page."""
     tables: dict[str, list[dict[str, Any]]]
     """Rows to keep with the run, such as the leaderboard."""
+    unmeasured: Sequence[str] = ()
+    """Metrics that a better model would have had, such as the precision of one that links nothing."""
 
 
 class Model(ABC):
@@ -108,8 +110,12 @@ class Model(ABC):
 
     @property
     def counts_errors(self) -> bool:
-        """Whether what `versus` decides on is a count or a ranking, rather than a smooth loss."""
+        """Whether the tolerance is a share of a count of errors, which is far noisier than a smooth loss."""
         return True
+
+    def tolerance_scale(self, champion_loss: float) -> float:
+        """What the gate's tolerance is a share of."""
+        return champion_loss
 
     def objection(self, table: Table) -> Words | None:
         """Why these held-out rows bar it from being champion, however it compares."""
@@ -157,7 +163,7 @@ class Model(ABC):
             yield self._polars(table, answers)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        write_model(Path(folder), self.job.model_dump(mode="json", exclude={"gate", "cloud", "deploy"}), self.files)
+        write_model(Path(folder), self.job.model_dump(mode="json", exclude=set(SECTIONS)), self.files)
 
     def _polars(self, table: Table, answers: Answers) -> pl.DataFrame:
         ids = [table[self.job.id]] if self.job.id and table.find(self.job.id) else []
@@ -182,6 +188,8 @@ class Model(ABC):
 
 
 def load_folder(folder: str | Path) -> Model:
-    settings, files = read_model(str(folder))
-    job = job_from_settings(settings, str(folder))
-    return kind_named(job.kind).model_class(job, files)
+    manifest, files = read_model(str(folder))
+    job = job_from_settings(manifest["job"], str(folder))
+    if manifest["format"] < (kind := kind_named(job.kind)).first_format:
+        raise UserError(str(folder), f"This {job.kind} model is from before the first release.", "Train it again.")
+    return kind.model_class(job, files)

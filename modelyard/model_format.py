@@ -13,7 +13,7 @@ from modelyard import locations
 from modelyard.errors import UserError
 from modelyard.storage import digest, written_whole
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 Files = dict[str, bytes]
@@ -33,9 +33,7 @@ def write_model(folder: Path, job: dict[str, Any], files: Files) -> None:
         "files": {name: digest(content) for name, content in files.items()},
     }
     with written_whole(folder.resolve()) as draft:
-        draft.mkdir()
-        for name, content in files.items():
-            (draft / name).write_bytes(content)
+        write_files(draft, files)
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=1, ensure_ascii=False), encoding="utf-8")
 
 
@@ -59,7 +57,7 @@ def read_manifest(path: str) -> dict[str, Any]:
 
 
 def read_model(folder: str) -> tuple[dict[str, Any], Files]:
-    """The model's job and its files, each checked against the manifest."""
+    """The model's manifest and its files, each checked against it."""
     manifest = read_manifest(f"{folder}/{MANIFEST}")
     files = {}
     for name, expected in manifest["files"].items():
@@ -67,7 +65,7 @@ def read_model(folder: str) -> tuple[dict[str, Any], Files]:
         files[name] = locations.read_bytes(path) if locations.exists(path) else b""
         if digest(files[name]) != expected:
             raise UserError(path, "This part of the model is missing or damaged.", "Copy or train it again.")
-    return manifest["job"], files
+    return manifest, files
 
 
 def packed(arrays: Mapping[str, Any]) -> bytes:

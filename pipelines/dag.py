@@ -7,8 +7,7 @@ from kfp import compiler, dsl
 
 from modelyard.kinds import KINDS, kind_named
 from modelyard.locations import written
-from modelyard.pipelines import step_names as names
-from modelyard.pipelines import steps
+from modelyard.pipelines import step_names, steps
 from modelyard.pipelines.tasks import Runtime, runtime_of
 from modelyard.settings import CloudSettings
 
@@ -16,7 +15,7 @@ from modelyard.settings import CloudSettings
 def pipeline_named(name: str, runtime: Runtime | None = None) -> Any:
     """A kind's pipeline, or "batch-prediction". Each can also be a task of another pipeline."""
     runtime = runtime or Runtime()
-    return _batch_prediction(runtime) if name == names.BATCH_PIPELINE else _training(name, runtime)
+    return _batch_prediction(runtime) if name == step_names.BATCH_PIPELINE else _training(name, runtime)
 
 
 def _training(kind_name: str, runtime: Runtime) -> Any:
@@ -37,20 +36,22 @@ def _training(kind_name: str, runtime: Runtime) -> Any:
             receipt: Set by `modelyard run`, which follows the run through it.
         """
         first = task(
-            names.FINGERPRINT, steps.fingerprint, cached=False, job=job, overrides=overrides, receipt=receipt
+            step_names.FINGERPRINT, steps.fingerprint, cached=False, job=job, overrides=overrides, receipt=receipt
         ).outputs
         training = first["for_training"]
         rows = task(
-            names.SPLIT, steps.split, settings=first["for_split"], digests=first["digests"], edits=first["edits"]
+            step_names.SPLIT, steps.split, settings=first["for_split"], digests=first["digests"], edits=first["edits"]
         ).output
         head, shards = {}, {}
         if kind.indexes:
-            shards["shards"], head["embedded"] = embedding(names.EMBED, rows)
-        features = task(names.FEATURES, steps.build_features, settings=first["for_features"], rows=rows, **head).output
-        planned = task(names.PLAN, steps.plan, settings=training, features=features)
+            shards["shards"], head["embedded"] = embedding(step_names.EMBED, rows)
+        features = task(
+            step_names.FEATURES, steps.build_features, settings=first["for_features"], rows=rows, **head
+        ).output
+        planned = task(step_names.PLAN, steps.plan, settings=training, features=features)
         parts, head_start = planned.output, {}
         if kind.pretrains:
-            pretraining = task(names.PRETRAIN, steps.pretrain, settings=training, features=features).after(planned)
+            pretraining = task(step_names.PRETRAIN, steps.pretrain, settings=training, features=features).after(planned)
             head_start = {"pretrained": pretraining.output}
         with dsl.ParallelFor(parts, parallelism=parallelism) as part:
             trained = task(kind.training_step, steps.train_part, part=part, features=features, **head_start).output
@@ -58,28 +59,30 @@ def _training(kind_name: str, runtime: Runtime) -> Any:
         def members() -> dict[str, Any]:  # KFP cannot give one Collected to two tasks.
             return {"parts": parts, "features": features, "trained": dsl.Collected(trained)}
 
-        model = task(names.ASSEMBLE, steps.assemble, settings=training, **members()).output
+        model = task(step_names.ASSEMBLE, steps.assemble, settings=training, **members()).output
         evaluated = task(
-            names.EVALUATE, steps.evaluate, settings=first["for_report"], model=model, rows=rows, **members()
+            step_names.EVALUATE, steps.evaluate, settings=first["for_report"], model=model, rows=rows, **members()
         )
-        refitted = task(names.REFIT, steps.refit, settings=first["for_refit"], rows=rows).after(evaluated)
+        refitted = task(step_names.REFIT, steps.refit, settings=first["for_refit"], rows=rows).after(evaluated)
         shipped = refitted.output
         if kind.indexes:
             listing = task(
-                names.LIST_ITEMS, steps.list_items, settings=first["for_index"], digest=first["index_digest"]
+                step_names.LIST_ITEMS, steps.list_items, settings=first["for_index"], digest=first["index_digest"]
             )
             # After the training photos, which are mostly the same ones and by then are cached.
             items = listing.after(refitted).output
-            shards["index_shards"], embedded = embedding(names.EMBED_ITEMS, items)
+            shards["index_shards"], embedded = embedding(step_names.EMBED_ITEMS, items)
             shipped = task(
-                names.INDEX, steps.build_index, model=model, refitted=shipped, items=items, embedded=embedded
+                step_names.INDEX, steps.build_index, model=model, refitted=shipped, items=items, embedded=embedded
             ).output
-        made = {"model": model, "refitted": shipped, "rows": rows, "evaluation": evaluated.outputs["evaluation"]}
-        registered = task(names.REGISTER, steps.register, cached=False, run=first["run"], parts=parts, **shards, **made)
+        made = {"model": model, "shipped": shipped, "rows": rows, "evaluation": evaluated.outputs["evaluation"]}
+        registered = task(
+            step_names.REGISTER, steps.register, cached=False, run=first["run"], parts=parts, **shards, **made
+        )
         scored = {"run": first["run"], "population": first["population"]}
-        scoring = task(names.SCORE, steps.score_population, cached=False, **scored).after(registered)
+        scoring = task(step_names.SCORE, steps.score_population, cached=False, **scored).after(registered)
         deployed = {"asked": first["deploys"], "run": first["run"], "result": registered.output}
-        task(names.DEPLOY, steps.deploy, cached=False, **deployed).after(scoring)
+        task(step_names.DEPLOY, steps.deploy, cached=False, **deployed).after(scoring)
         return registered.output  # type: ignore[no-any-return]
 
     return dsl.pipeline(pipeline, name=f"modelyard-{kind.name}")
@@ -100,22 +103,22 @@ def _batch_prediction(runtime: Runtime) -> Any:
             receipt: Set by `modelyard predict`, which follows the run through it.
         """
         given = {"model": model, "table": table, "shard_rows": shard_rows, "receipt": receipt}
-        pieces = runtime.task(names.CUT, steps.cut_table, cached=False, **given).output
-        shards = runtime.task(names.PLAN, steps.plan_predictions, cached=False, pieces=pieces).output
+        pieces = runtime.task(step_names.CUT, steps.cut_table, cached=False, **given).output
+        shards = runtime.task(step_names.PLAN, steps.plan_predictions, cached=False, pieces=pieces).output
         with dsl.ParallelFor(shards, parallelism=runtime.parallelism) as shard:
             answers = runtime.task(
-                names.PREDICT, steps.predict_shard, cached=False, shard=shard, explain=explain, pieces=pieces
+                step_names.PREDICT, steps.predict_shard, cached=False, shard=shard, explain=explain, pieces=pieces
             ).output
         joined = runtime.task(
-            names.JOIN, steps.join_answers, cached=False, answers=dsl.Collected(answers), output=output
+            step_names.JOIN, steps.join_answers, cached=False, answers=dsl.Collected(answers), output=output
         )
         return joined.output  # type: ignore[no-any-return]
 
-    return dsl.pipeline(pipeline, name=f"modelyard-{names.BATCH_PIPELINE}")
+    return dsl.pipeline(pipeline, name=f"modelyard-{step_names.BATCH_PIPELINE}")
 
 
 def compile_pipelines(folder: str, cloud: CloudSettings, catalog_image: str | None = None) -> list[str]:
-    paths = {name: f"{folder.rstrip('/')}/{name}.yaml" for name in (*KINDS, names.BATCH_PIPELINE)}
+    paths = {name: f"{folder.rstrip('/')}/{name}.yaml" for name in (*KINDS, step_names.BATCH_PIPELINE)}
     usual = runtime_of(cloud)
     for name, path in paths.items():
         is_large = catalog_image and name in KINDS and KINDS[name].indexes

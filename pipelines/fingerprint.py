@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from modelyard.edits import as_json, in_force
 from modelyard.extras import require
-from modelyard.job import Job, Stage
+from modelyard.job import SECTIONS, Job, Stage
 from modelyard.job_file import load_job
 from modelyard.kinds import kind_named
 from modelyard.pipelines.in_process import with_input_models
@@ -95,7 +95,7 @@ def take_fingerprint(job_file: str, overrides: str) -> Fingerprint:
         for_training=settings[Stage.TRAINING],
         for_report=settings[Stage.REPORT],
         for_refit=settings[Stage.TRAINING] if job.refits else "",
-        for_index=job.model_dump_json(exclude={"name", "language", "seed", "time_budget", "gate", "cloud", "deploy"}),
+        for_index=job.model_dump_json(exclude={"name", "language", "seed", "time_budget", *SECTIONS}),
         index_digest=digest(
             json.dumps([value for key, value in digests.items() if key not in ("training", "fingerprint", "edits")])
         ),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from modelyard.kinds import kind_named
-from modelyard.pipelines import step_names as names
+from modelyard.pipelines import step_names
 from modelyard.words import tell
 
 if TYPE_CHECKING:
@@ -47,15 +47,15 @@ class Progress:
     def of_job(cls, job: "Job", display: Display) -> "Progress":
         kind = kind_named(job.kind)
         order = [
-            *(names.FINGERPRINT, names.SPLIT, names.EMBED, names.FEATURES, names.PLAN),
-            *([names.PRETRAIN] if kind.pretrains else []),
-            *(kind.training_step, names.ASSEMBLE, names.EVALUATE),
-            *([names.REFIT] if job.refits else []),
-            *([names.LIST_ITEMS, names.EMBED_ITEMS, names.INDEX] if kind.indexes else []),
-            names.REGISTER,
+            *(step_names.FINGERPRINT, step_names.SPLIT, step_names.EMBED, step_names.FEATURES, step_names.PLAN),
+            *([step_names.PRETRAIN] if kind.pretrains else []),
+            *(kind.training_step, step_names.ASSEMBLE, step_names.EVALUATE),
+            *([step_names.REFIT] if job.refits else []),
+            *([step_names.LIST_ITEMS, step_names.EMBED_ITEMS, step_names.INDEX] if kind.indexes else []),
+            step_names.REGISTER,
         ]
-        order += [names.SCORE] * ("population" in job.inputs()) + [names.DEPLOY] * bool(job.deploy)
-        return cls(order, [names.EMBED, kind.training_step, names.EMBED_ITEMS], display)
+        order += [step_names.SCORE] * ("population" in job.inputs()) + [step_names.DEPLOY] * bool(job.deploy)
+        return cls(order, [step_names.EMBED, kind.training_step, step_names.EMBED_ITEMS], display)
 
     @property
     def steps(self) -> list[Step]:

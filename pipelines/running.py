@@ -3,12 +3,13 @@
 import json
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, get_args
 
 from modelyard.errors import UserError, suggestion
 from modelyard.pipelines import step_names
 from modelyard.pipelines.local import kfp_process
 from modelyard.pipelines.outcome import RunResult, Submitted, result_of
+from modelyard.pipelines.places import RunsOn
 from modelyard.pipelines.progress import Display, Progress
 from modelyard.registry.store import refuse_fresh_runner
 
@@ -16,12 +17,11 @@ if TYPE_CHECKING:
     from modelyard.job import Job
     from modelyard.settings import CloudSettings
 
-Where = Literal["local", "vertex", "kubeflow"]
 JobFile = str | os.PathLike[str] | None
 
 
 def run(
-    job: JobFile = None, /, *, on: Where = "local", wait: bool = True, schedule: str | None = None, **settings: Any
+    job: JobFile = None, /, *, on: RunsOn = "local", wait: bool = True, schedule: str | None = None, **settings: Any
 ) -> RunResult | Submitted:
     """Train, evaluate, register and gate through the KFP pipeline. Keywords override the job file.
 
@@ -35,15 +35,15 @@ def run_job(
     job_file: JobFile,
     overrides: Mapping[str, Any],
     display: Display,
-    on: Where = "local",
+    on: RunsOn = "local",
     wait: bool = True,
     schedule: str | None = None,
 ) -> RunResult | Submitted:
     if on != "local":
         from modelyard.pipelines.remote import run_remotely
 
-        if on not in ("vertex", "kubeflow"):
-            raise UserError("on", f"Nothing runs on {on!r}.", suggestion(on, ["local", "vertex", "kubeflow"]))
+        if on not in get_args(RunsOn):
+            raise UserError("on", f"Nothing runs on {on!r}.", suggestion(on, get_args(RunsOn)))
         return run_remotely(_read(job_file, overrides), on, display, wait, schedule)
     if schedule or not wait:
         raise UserError("run", "A local run can be neither scheduled nor left running.", "Add --on vertex or kubeflow.")
@@ -67,7 +67,7 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value) if isinstance(value, os.PathLike) else list(value)
 
 
-def predict_in_shards(arguments: dict[str, Any], on: Where, cloud: "CloudSettings", display: Display) -> int:
+def predict_in_shards(arguments: dict[str, Any], on: RunsOn, cloud: "CloudSettings", display: Display) -> int:
     """Run the batch-prediction pipeline, and count the rows that it wrote."""
     progress = Progress([step_names.CUT, step_names.PREDICT, step_names.JOIN], [step_names.PREDICT], display)
     if on == "local":

@@ -1,4 +1,4 @@
-"""The KFP components. KFP copies each body into its own process, so each imports what it calls."""
+"""The KFP components. On a cluster each body is copied into a container of its own, so each imports what it calls."""
 
 # ruff: noqa: UP006, UP035
 # KFP knows a list of artifacts only as `typing.List`.
@@ -34,27 +34,27 @@ def fingerprint(job: str, overrides: str = "{}", receipt: str = "") -> NamedTupl
 
 
 def split(settings: str, digests: str, rows: Output[Dataset], edits: str = "") -> None:
-    from modelyard.pipelines import stages
+    from modelyard.pipelines import training_steps
 
-    stages.split(settings, digests, edits, stages.at(rows))
+    training_steps.split(settings, digests, edits, training_steps.at(rows))
 
 
 def plan_shards(kind: str, step_name: str, listed: Input[Dataset]) -> List[str]:
-    from modelyard.pipelines import stages
+    from modelyard.pipelines import training_steps
 
-    return stages.plan_shards(kind, step_name, stages.at(listed))
+    return training_steps.plan_shards(kind, step_name, training_steps.at(listed))
 
 
 def embed(shard: str, listed: Input[Dataset], embedded: Output[Artifact]) -> None:
-    from modelyard.pipelines import stages
+    from modelyard.pipelines import training_steps
 
-    stages.embed(shard, stages.at(listed), stages.at(embedded))
+    training_steps.embed(shard, training_steps.at(listed), training_steps.at(embedded))
 
 
 def list_items(settings: str, digest: str, items: Output[Dataset]) -> None:
-    from modelyard.pipelines import stages
+    from modelyard.pipelines import training_steps
 
-    stages.list_items(settings, stages.at(items))
+    training_steps.list_items(settings, training_steps.at(items))
 
 
 def build_index(
@@ -64,7 +64,7 @@ def build_index(
     embedded: Input[List[Artifact]],
     indexed: Output[Model],
 ) -> None:
-    from modelyard.pipelines.stages import at, build_index
+    from modelyard.pipelines.training_steps import at, build_index
 
     build_index(at(model), at(refitted), at(items), [at(shard) for shard in embedded], at(indexed))
 
@@ -72,37 +72,48 @@ def build_index(
 def build_features(
     settings: str, rows: Input[Dataset], features: Output[Artifact], embedded: Input[List[Artifact]] = None
 ) -> None:
-    from modelyard.pipelines.stages import at, build_features
+    from modelyard.pipelines.training_steps import at, build_features
 
     build_features(settings, at(rows), at(features), [at(shard) for shard in embedded or []])
 
 
 def pretrain(settings: str, features: Input[Artifact], pretrained: Output[Artifact]) -> None:
-    from modelyard.pipelines import stages
+    from modelyard.pipelines import training_steps
 
-    stages.pretrain(settings, stages.at(features), stages.at(pretrained))
+    training_steps.pretrain(settings, training_steps.at(features), training_steps.at(pretrained))
 
 
 def plan(settings: str, features: Input[Artifact]) -> List[str]:
-    from modelyard.pipelines import stages
+    from modelyard.pipelines import training_steps
 
-    return stages.plan(settings, stages.at(features))
+    return training_steps.plan(settings, training_steps.at(features))
 
 
 def train_part(
     part: str, features: Input[Artifact], trained: Output[Artifact], pretrained: Input[Artifact] = None
 ) -> None:
-    from modelyard.pipelines import stages
+    from modelyard.pipelines import training_steps
 
-    stages.train_part(part, stages.at(features), stages.at(pretrained) if pretrained else None, stages.at(trained))
+    training_steps.train_part(
+        part,
+        training_steps.at(features),
+        training_steps.at(pretrained) if pretrained else None,
+        training_steps.at(trained),
+    )
 
 
 def assemble(
     settings: str, parts: List[str], features: Input[Artifact], trained: Input[List[Artifact]], model: Output[Model]
 ) -> None:
-    from modelyard.pipelines import stages
+    from modelyard.pipelines import training_steps
 
-    stages.assemble(settings, parts, stages.at(features), [stages.at(part) for part in trained], stages.at(model))
+    training_steps.assemble(
+        settings,
+        parts,
+        training_steps.at(features),
+        [training_steps.at(part) for part in trained],
+        training_steps.at(model),
+    )
 
 
 def evaluate(
@@ -116,7 +127,7 @@ def evaluate(
     report: Output[HTML],
     metrics: Output[Metrics],
 ) -> None:
-    from modelyard.pipelines.stages import at, evaluate
+    from modelyard.pipelines.training_steps import at, evaluate
 
     found = evaluate(settings, parts, at(model), at(rows), at(features), [at(part) for part in trained], at(evaluation))
     at(report).write_text(found.report, encoding="utf-8")
@@ -129,25 +140,25 @@ def refit(settings: str, rows: Input[Dataset], refitted: Output[Model]) -> None:
 
     Path(refitted.path).mkdir(parents=True, exist_ok=True)
     if settings:
-        from modelyard.pipelines import stages
+        from modelyard.pipelines import training_steps
 
-        stages.refit(settings, stages.at(rows), stages.at(refitted))
+        training_steps.refit(settings, training_steps.at(rows), training_steps.at(refitted))
 
 
 def register(
     run: str,
     parts: List[str],
     model: Input[Model],
-    refitted: Input[Model],
+    shipped: Input[Model],
     rows: Input[Dataset],
     evaluation: Input[Artifact],
     shards: List[str] = [],  # noqa: B006 (KFP copies a default into the pipeline's YAML.)
     index_shards: List[str] = [],  # noqa: B006
 ) -> str:
-    from modelyard.pipelines.closing_stages import register
-    from modelyard.pipelines.stages import at
+    from modelyard.pipelines.closing_steps import register
+    from modelyard.pipelines.training_steps import at
 
-    return register(run, shards + parts + index_shards, at(model), at(refitted), at(rows), at(evaluation))
+    return register(run, shards + parts + index_shards, at(model), at(shipped), at(rows), at(evaluation))
 
 
 def score_population(run: str, population: str, scores: Output[Dataset]) -> None:
@@ -155,46 +166,46 @@ def score_population(run: str, population: str, scores: Output[Dataset]) -> None
 
     Path(scores.path).mkdir(parents=True, exist_ok=True)
     if population:
-        from modelyard.pipelines import closing_stages
+        from modelyard.pipelines import closing_steps
 
-        closing_stages.score_population(run, population, Path(scores.path))
+        closing_steps.score_population(run, population, Path(scores.path))
 
 
 def deploy(asked: str, run: str, result: str) -> None:
     if asked:
-        from modelyard.pipelines import closing_stages
+        from modelyard.pipelines import closing_steps
 
-        closing_stages.deploy(run, result)
+        closing_steps.deploy(run, result)
 
 
 def cut_table(model: str, table: str, shard_rows: int, pieces: Output[Dataset], receipt: str = "") -> None:
     from pathlib import Path
 
-    from modelyard.pipelines import batch, status
+    from modelyard.pipelines import batch_steps, status
 
     status.sign(receipt)
-    batch.cut(model, table, int(shard_rows), Path(pieces.path))
+    batch_steps.cut(model, table, int(shard_rows), Path(pieces.path))
 
 
 def plan_predictions(pieces: Input[Dataset]) -> List[str]:
     from pathlib import Path
 
-    from modelyard.pipelines import batch
+    from modelyard.pipelines import batch_steps
 
-    return batch.plan(Path(pieces.path))
+    return batch_steps.plan(Path(pieces.path))
 
 
 def predict_shard(shard: str, explain: bool, pieces: Input[Dataset], answers: Output[Dataset]) -> None:
     from pathlib import Path
 
-    from modelyard.pipelines import batch
+    from modelyard.pipelines import batch_steps
 
-    batch.predict(shard, explain, Path(pieces.path), Path(answers.path))
+    batch_steps.predict(shard, explain, Path(pieces.path), Path(answers.path))
 
 
 def join_answers(answers: Input[List[Dataset]], output: str) -> int:
     from pathlib import Path
 
-    from modelyard.pipelines import batch
+    from modelyard.pipelines import batch_steps
 
-    return batch.join([Path(shard.path) for shard in answers], output)
+    return batch_steps.join([Path(shard.path) for shard in answers], output)

@@ -91,5 +91,5 @@ def _stamped(edit: Edit) -> Edit:
     return edit.model_copy(update=stamp)
 
 
-def with_edits(job: J) -> J:
+def with_logged_edits(job: J) -> J:
     return job.with_edits(in_force(EditLog(job.name).read()) if store.exists() else [])

@@ -1,6 +1,6 @@
 """Should this version become champion? The same steps judge every kind."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from modelyard.components.evaluation.comparison import Comparison, compare
+from modelyard.components.features.splits import FEWEST_FRESH_ROWS
 from modelyard.errors import UserError, suggestion
 from modelyard.job import Job
 from modelyard.model import Loss, Model
@@ -18,7 +19,7 @@ from modelyard.tables.columns import labels
 from modelyard.tables.table import Array, Table
 from modelyard.words import Words
 
-FEWEST_FRESH_ROWS, FEWEST_SEGMENT_ROWS, MOST_NUMBERS_AS_SEGMENTS = 20, 20, 20
+FEWEST_SEGMENT_ROWS, MOST_NUMBERS_AS_SEGMENTS = 20, 20
 FORCE = Words("overrule the gate with `modelyard promote --force`", "`modelyard promote --force` で昇格させてください")
 
 
@@ -27,13 +28,16 @@ class Champion(NamedTuple):
     model: Model
 
 
-def check_limits(job: Job, metrics: dict[str, float]) -> None:
+def check_limits(job: Job, metrics: Collection[str]) -> None:
     for name in (*job.gate.at_least, *job.gate.at_most):
         if name not in metrics:
             raise job.error("gate", f"This run has no metric {name!r}.", suggestion(name, metrics))
 
 
 def broken_limit(job: Job, metrics: dict[str, float]) -> Verdict | None:
+    if lacking := next((name for name in (*job.gate.at_least, *job.gate.at_most) if name not in metrics), None):
+        why = Words(f"{lacking}, which the job limits, could not be measured", f"制限のある {lacking} を測定できません")
+        return Verdict("refused", why)
     floor, ceiling = Words("under the floor", "下限"), Words("over the ceiling", "上限")
     under = [(name, limit, floor) for name, limit in job.gate.at_least.items() if metrics[name] < limit]
     over = [(name, limit, ceiling) for name, limit in job.gate.at_most.items() if metrics[name] > limit]
@@ -111,7 +115,8 @@ def _judge_against(job: Job, challenger: Model, champion: Champion, fresh: Table
     clumps = challenger.clumps(fresh)
     paired = compare(*losses, clumps)
     widest = widest_tolerance(len(np.unique(clumps)), challenger.counts_errors)
-    test, figures = within_tolerance(paired, widest, job.gate.tolerance), _figures(name, paired, len(fresh))
+    test = within_tolerance(paired, widest, job.gate.tolerance, challenger.tolerance_scale(paired.rival_loss))
+    figures = _figures(name, paired, len(fresh))
     interval, tolerance = (f"{test.low:+.1%}", f"{test.high:+.1%}"), f"{test.tolerance:.1%}"
     figures = Words(
         f"{figures.en} new to both, 95% interval {' to '.join(interval)}, tolerance {tolerance}",
@@ -135,7 +140,8 @@ def _judge_against(job: Job, challenger: Model, champion: Champion, fresh: Table
     ]
     checks += [(f"where {segment}", name, losses, rows) for segment, rows in _segments(job, fresh)]
     for where, measure, pair, rows in checks:
-        if is_clearly_worse(part := compare(*pair, clumps, rows), test.tolerance, len(checks)):
+        part = compare(*pair, clumps, rows)
+        if is_clearly_worse(part, test.tolerance * challenger.tolerance_scale(part.rival_loss), len(checks)):
             seen = _figures(measure, part, len(rows))
             why = Words(
                 f"it is clearly worse than {rival.en}, {where} ({seen.en})",

@@ -41,8 +41,14 @@ LONGEST_PARAMETER = 6000
 def library_versions(job: Job) -> dict[str, str]:
     kind = kind_named(job.kind)
     names = PREDICTION_LIBRARIES + TRAINING_LIBRARIES + kind.libraries + kind.training_libraries
-    found = {name: importlib.metadata.version(name) for name in names}
+    found = {name: _version(name) for name in names}
     return {"modelyard": modelyard.__version__, "python": platform.python_version(), **found}
+
+
+def _version(library: str) -> str:
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        return importlib.metadata.version(library)
+    return importlib.metadata.version(f"{library}-cpu")  # As TensorFlow is called on x86.
 
 
 def record_run(

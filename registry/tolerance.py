@@ -17,7 +17,7 @@ EQUAL_PASSES = 0.95
 
 
 class Test(NamedTuple):
-    """Each figure is a share of the champion's loss, and positive where the new version is worse."""
+    """Each figure is a share of the model's `tolerance_scale`, and positive where the new version is worse."""
 
     low: float
     high: float
@@ -40,14 +40,14 @@ def widest_tolerance(units: int, counts_errors: bool) -> float:
     )
 
 
-def within_tolerance(paired: Comparison, widest: float, given: float | None = None) -> Test:
-    scale = max(paired.rival_loss, 1e-12)
+def within_tolerance(paired: Comparison, widest: float, given: float | None = None, scale: float | None = None) -> Test:
+    scale = max(scale or paired.rival_loss, 1e-12)
     worse, margin = (paired.loss - paired.rival_loss) / scale, paired.margin(ONE_SIDE) / scale
     luck = paired.margin(EQUAL_PASSES) / scale
     tolerance = min(max(USUAL_TOLERANCE, margin + luck), widest) if given is None else given
     return Test(worse - margin, worse + margin, tolerance, is_blunt=worse <= luck)
 
 
-def is_clearly_worse(paired: Comparison, tolerance: float, tests: int) -> bool:
+def is_clearly_worse(paired: Comparison, allowance: float, tests: int) -> bool:
     """For one of several `tests`, which together raise a false alarm no more often than one would."""
-    return paired.loss - paired.margin(1 - (1 - ONE_SIDE) / tests) > paired.rival_loss * (1 + tolerance)
+    return paired.loss - paired.margin(1 - (1 - ONE_SIDE) / tests) > paired.rival_loss + allowance

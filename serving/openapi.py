@@ -4,8 +4,9 @@ from typing import Any
 
 from modelyard.serving.follower import Served
 from modelyard.serving.instances import predictions
+from modelyard.tables.columns import NUMBERS
 
-JSON_TYPES = {"number": "number", "decimal_comma": "number", "boolean": "boolean"}
+JSON_TYPES: dict[Any, str] = {**dict.fromkeys(NUMBERS, "number"), "boolean": "boolean"}
 FORMATS = {"image": "byte", "date": "date-time", "date_dmy": "date-time", "date_mdy": "date-time"}
 TEXT = {"type": "string"}
 FAILURES = {

@@ -1,4 +1,4 @@
-"""The pipeline's own stages without KFP between them, for tests that need many runs."""
+"""The pipeline's own steps without KFP between them, for tests that need many runs."""
 
 import json
 import os
@@ -10,10 +10,10 @@ from modelyard.components.learners.deadline import Deadline
 from modelyard.job_file import job_from_json
 from modelyard.kinds import kind_named
 from modelyard.model import load_folder
-from modelyard.pipelines import stages
+from modelyard.pipelines import training_steps
 from modelyard.pipelines.fingerprint import take_fingerprint
 from modelyard.pipelines.in_process import train_on, with_index
-from modelyard.registry.promotion import Candidate, register_and_gate
+from modelyard.registry.registering import Candidate, register_and_gate
 
 
 def candidate(table, **settings):
@@ -29,13 +29,15 @@ def _candidate(table, settings):
     first = take_fingerprint("", json.dumps({"name": "shoes", "data": str(folder / "data.parquet")} | settings))
     record, rows = json.loads(first.run), folder / "rows"
     job = job_from_json(record["job"])
-    stages.split(first.for_split, first.digests, first.edits, rows)
-    (model := train_on(stages.one_pass(job_from_json(first.for_training)), rows, folder)).save(folder / "evaluated")
+    training_steps.split(first.for_split, first.digests, first.edits, rows)
+    (model := train_on(training_steps.one_pass(job_from_json(first.for_training)), rows, folder)).save(
+        folder / "evaluated"
+    )
     evaluation = kind_named(job.kind).reporter.evaluate(
         job, model, rows, folder / "features", sorted(folder.glob("part-*"))
     )
     if first.for_refit:
-        stages.refit(first.for_refit, rows, folder / "refitted")
+        training_steps.refit(first.for_refit, rows, folder / "refitted")
     with_index(job, load_folder(folder / "refitted") if first.for_refit else model, folder).save(folder / "shipped")
     return Candidate(job, record["digests"], evaluation, folder / "evaluated", folder / "shipped", rows)
 

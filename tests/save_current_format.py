@@ -6,7 +6,7 @@ import pandas as pd
 from samples import customers
 
 import modelyard
-from modelyard.components.linker.listings import listings
+from modelyard.components.linker.generated_listings import listings
 from modelyard.model_format import FORMAT
 
 JOBS = {

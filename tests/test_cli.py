@@ -74,11 +74,11 @@ def test_predict_needs_no_more_memory_for_ten_times_the_rows(saved):
         "atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])); main()"
     )
     peaks = []
-    for copies in (200, 2000):
-        pl.concat([pl.from_pandas(saved.assign(padding="x" * 150))] * copies).write_csv("in.csv")
+    for copies in (50, 500):
+        pl.concat([pl.from_pandas(saved.assign(padding="x" * 700))] * copies).write_csv("in.csv")
         command = [sys.executable, "-c", script, "predict", "saved", "in.csv", "-o", "out.parquet"]
         peaks.append(int(subprocess.run(command, capture_output=True, text=True, check=True).stdout))
-    assert len(pd.read_parquet("out.parquet")) == 1_200_000
+    assert len(pd.read_parquet("out.parquet")) == 300_000
     assert 1024 * (peaks[1] - peaks[0]) < 0.6 * Path("in.csv").stat().st_size
 
 

@@ -186,7 +186,7 @@ def test_deployments_share_traffic_undo_a_failure_and_follow_a_rollback(cloud, c
 
 
 def test_batch_prediction_keeps_the_order_over_shards(cloud, cli):
-    model, output = Path(__file__).parent / "saved/format-1-quantity/model", f"gs://{BUCKET}/answers.parquet"
+    model, output = Path(__file__).parent / "saved/format-2-quantity/model", f"gs://{BUCKET}/answers.parquet"
     customers(250, seed=4).to_csv("new.csv", index=False)
     progress = cli("predict", model, "new.csv", "-o", output, "--on", "vertex", "--shard-rows", 100).stderr
     assert "predict: shard 3 of 3" in progress

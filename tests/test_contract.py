@@ -15,7 +15,7 @@ from shop import catalog_job, products
 import modelyard
 from modelyard import UserError
 from modelyard.components.learners.deadline import Deadline
-from modelyard.components.linker.listings import listings
+from modelyard.components.linker.generated_listings import listings
 from modelyard.kinds import KINDS
 
 SAVED = Path(__file__).parent / "saved"
@@ -129,6 +129,10 @@ def test_a_damaged_or_newer_model_is_refused(model):
     Path("saved/manifest.json").write_text(json.dumps(manifest | {"format": 99}))
     with pytest.raises(UserError, match="format 99"):
         modelyard.load("saved")
+    model.save("older")
+    Path("older/manifest.json").write_text(json.dumps(manifest | {"format": KINDS[model.job.kind].first_format - 1}))
+    with pytest.raises(UserError, match="Train it again"):
+        modelyard.load("older")
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from shop import catalog_job, products, save_encoder
 
 import modelyard
 from modelyard import UserError
-from modelyard.components.linker.listings import listings
+from modelyard.components.linker.generated_listings import listings
 from modelyard.edits import Edit
 from modelyard.registry import edit_log
 from modelyard.registry.edit_log import EditLog

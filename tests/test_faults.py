@@ -1,6 +1,7 @@
 """After any fault the champion loads, nothing half-written looks whole, and the next run reuses what had finished."""
 
 import contextlib
+import itertools
 import json
 import os
 import resource
@@ -73,10 +74,9 @@ def held_in(step, job):
         yield process
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda ending: ending.name)
-def test_a_signal_during_each_step(job, tmp_path, ending):
+def test_a_signal_during_each_step(job, tmp_path):
     """Each run gets as far as the next step, from the cache."""
-    for step in STEPS:
+    for step, ending in itertools.product(STEPS, [signal.SIGKILL, signal.SIGTERM, signal.SIGINT]):
         with held_in(step, job) as process:
             assert len(marked_processes(tmp_path)) > 1
             process.send_signal(ending)

@@ -109,6 +109,14 @@ def test_a_rows_own_target_is_not_in_its_category_statistics():
     assert max(abs(np.corrcoef(slot, dataset.labels)[0, 1]) for slot in dataset.matrix.T) < 0.08
 
 
+def test_categories_are_ordered_by_the_target_only_where_folds_share_them():
+    random, shops = np.random.default_rng(0), np.arange(8000) % 16
+    table = pd.DataFrame({"shop": [f"s{n}" for n in shops], "key": shops, "pairs": random.poisson(1 + shops)})
+    for settings, slots in (({"ignore": "key", "id": "row"}, 17), ({"group": "key"}, None)):
+        _, dataset = prepared(table.assign(row=range(8000)), types={"row": "id"}, **settings)
+        assert dataset.matrix.shape[1] == (slots or dataset.outline.flag_slots)
+
+
 @pytest.mark.parametrize(
     ("liked", "other"), [("really great fit", "rather poor fit"), ("とても履きやすい", "すぐに壊れて残念")]
 )

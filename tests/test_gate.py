@@ -84,6 +84,7 @@ def test_what_cannot_be_compared_is_a_verdict_of_its_own(strong):
 def test_limits_on_metrics():
     metrics = {"roc_auc": 0.7, "brier": 0.2}
     assert broken_limit(job({"at_least": {"roc_auc": "70%"}, "at_most": {"brier": 0.3}}), metrics) is None
+    assert "could not be measured" in broken_limit(job({"at_least": {"click_lift": 1.2}}), metrics).reason
     assert "brier is 0.2, over the ceiling of 0.1" in broken_limit(job({"at_most": {"brier": 0.1}}), metrics).reason
     with pytest.raises(UserError, match="Did you mean 'roc_auc'"):
         check_limits(job({"at_least": {"rocauc": 0.8}}), metrics)

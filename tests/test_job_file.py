@@ -34,6 +34,10 @@ def job_of(text, **overrides):
         (START + "target: b\nauxiliary: [b]\n", ["is the target"]),
         (START + "target: b\n  seed: 1\n", ["line 5", "not valid YAML"]),
         (START + "target: b\ntask: binary\n", ["line 5", "no key 'task'"]),
+        (START + "target: b\nthresholds: [100, 1,500]\n", ["line 5", "1,500 would be read as two"]),
+        (START + "target: b\ntypes: {a: text, a: number}\n", ["line 5", "'a' appears twice"]),
+        (START + "target: b\ncloud: {resources: {train: {memory: 32GB}}}\n", ["line 5", "like 16G"]),
+        (START.replace("data.csv", r'"data\new.csv"') + "target: b\n", ["line 3", "single quotes"]),
         ("- a\n", ["not a job file"]),
     ],
 )
@@ -49,6 +53,11 @@ def test_values_mean_what_the_user_typed():
     )
     assert (job.target, job.ignore, job.thresholds, job.id) == ("no", ["2024"], ["2.50", "10"], None)
     assert Path(job.data) == Path("jobs/data.csv").absolute()
+
+
+def test_a_share_may_be_a_percentage_and_a_list_needs_no_spaces():
+    job = job_of(START + "target: b\nholdout: 25%\nthresholds: [1,100,500]\n")
+    assert (job.holdout, job.cuts) == (0.25, [1, 100, 500])
 
 
 def test_keywords_override_the_file_and_their_paths_start_here():

@@ -13,13 +13,14 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 import modelyard
 from modelyard.components.automl import members as automl_members
-from modelyard.components.learners import member, planning
+from modelyard.components.learners import boosters, member, planning
 from modelyard.components.learners.blending import blend
-from modelyard.components.learners.dataset import Outline
+from modelyard.components.learners.dataset import Dataset, Outline
+from modelyard.components.learners.deadline import Deadline
 from modelyard.components.learners.ensemble import Head, Member
 from modelyard.components.learners.graph_runner import Graph
 from modelyard.components.learners.member import Trained
-from modelyard.components.learners.network import Nets, Ramps
+from modelyard.components.learners.net_layers import Nets, Ramps
 from modelyard.components.learners.task import Task
 from modelyard.components.learners.tree_export import booster_trees, chain_to_onnx, forest_trees, to_onnx
 from modelyard.components.thresholds import members as quantity_members
@@ -169,3 +170,15 @@ def test_each_family_learns_on_its_own(family, names):
     rows = customers(2000, seed=1)
     errors = model.predict(rows.drop(columns="socks")).p_ge_2 - (rows.pairs >= 2)
     assert (errors**2).mean() < 0.65 * (rows.pairs >= 2).var()
+
+
+def test_the_chain_tells_thresholds_apart_in_a_table_of_one_column():
+    random = np.random.default_rng(0)
+    size = random.random(3000)
+    labels = (size > 0.3) * 1 + (size > 0.7)
+    task, nothing = Task.of("ordinal", 2, "brier", labels), np.empty((0, 0))
+    counts = {"rows": 3000, "dense_slots": 1, "flag_slots": 0, "folds": 5, "other_labels": 0, "pretraining_rows": 0}
+    outline = Outline(task=task, by_time=False, pairs_per_row=2, skewed=False, **counts)
+    dataset = Dataset(outline, size[:, None].astype(np.float32), labels, np.arange(3000) % 5, *[nothing] * 3)
+    [recipe] = [recipe for recipe in quantity_members.menu(outline, 0) if recipe.name == "chain"]
+    assert task.loss(boosters.train(recipe, dataset, None, Deadline()).out_of_fold, labels[::5]) < 0.01

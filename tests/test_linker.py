@@ -14,7 +14,7 @@ import modelyard
 from modelyard import UserError
 from modelyard.components.learners.graph_runner import Graph
 from modelyard.components.linker import gru_training
-from modelyard.components.linker.listings import listings
+from modelyard.components.linker.generated_listings import listings
 from modelyard.components.linker.promise import choose_cut_off
 from modelyard.components.linker.records import read_records
 from modelyard.components.linker.rules import conflicts, match, read_rules
@@ -141,6 +141,11 @@ def test_one_master_and_few_records_still_train():
     model = fit(data=PAST[:40].with_columns(master_id=pl.lit("only")))
     assert model.promise.cut_off is None
     assert model.predict(PAST[:3])["candidate_1"].to_list() == ["only"] * 3
+
+
+def test_a_master_that_is_always_right_is_linked():
+    rows = PAST[:1500].with_columns(master_id=pl.lit("only"), title=pl.lit("ニュース"), summary=None)
+    assert fit(data=rows).predict(rows[-3:])["master"].to_list() == ["only"] * 3
 
 
 def test_an_end_before_its_start_is_named_by_row(capsys):

@@ -17,7 +17,7 @@ from shop import catalog_job, products
 
 import modelyard
 from modelyard import UserError
-from modelyard.components.linker.listings import listings
+from modelyard.components.linker.generated_listings import listings
 from modelyard.registry import promotion, store
 from modelyard.registry.ledger import Ledger
 

@@ -20,10 +20,12 @@ from shop import products
 
 import modelyard
 from modelyard import UserError
+from modelyard.components.features.inference import column_type
 from modelyard.job_file import load_job
 from modelyard.model_format import read_model, write_model
 from modelyard.tables import cells
 from modelyard.tables.columns import numbers
+from modelyard.tables.handover import load_table, save_table
 from modelyard.tables.parts import table_digest
 from modelyard.tables.reading import read_batches, read_table
 from modelyard.tables.writing import write_table
@@ -108,7 +110,7 @@ def test_every_form_gives_the_same_answers(request, kind, form):
             Path(f"靴{sku}.png").write_bytes(content)
         rows = rows.with_columns(photo="靴" + pl.col("sku") + ".png")
     else:
-        folder = SAVED / f"format-1-{kind}"
+        folder = SAVED / f"format-2-{kind}"
         model, rows = modelyard.load(folder / "model"), pl.read_parquet(folder / "rows.parquet")
     rows = rows.with_columns(pl.col(pl.String).str.replace_all("🈞", "[再]"))  # CP932 has no such mark.
     assert_frame_equal(answers(model, form(rows)), model.predict(rows).drop(model.job.id))
@@ -154,6 +156,67 @@ def test_units_under_the_header_are_no_row_and_headers_may_be_spelled_as_words()
     assert read_table("a.csv")["customer_id"].to_list() == ["A", "B"]
     Path("a.csv").write_text("id,age\nZ,old\nA,31\nB,45\n")
     assert len(read_table("a.csv")) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "rows"),
+    [
+        ("Exported:,2024-04-01,\nage,plan,y\n31,a,1\n45,b,2\n", ["age", "plan", "y"], 2),
+        ("a,b,,,,\n1,2,,mean,3.5,kg\n3,4,,,,\n5,6,,,,\n", ["a", "b"], 3),
+        (",y\n0,0\n1,5\n", ["y"], 2),
+        ("name,2023,2024\nA,1,2\nB,3,4\n", ["name", "2023", "2024"], 2),
+        ("shop,sales\nA,10\nB,20\n合　計,30\n平均,15\nSource: tills,\n", ["shop", "sales"], 2),
+        ("firm,price\nShell,1.8\nEsso,1.6\nTotal,1.7\n", ["firm", "price"], 3),
+        ("age,note\nunknown,\n31,a\n45,b\n", ["age", "note"], 3),
+        ('id,note\n1,"two\nlines"\n2,"Best" shoes\n', ["id", "note"], 2),
+    ],
+)
+def test_the_table_is_found_and_no_row_of_it_is_lost(text, columns, rows):
+    Path("a.csv").write_text(text, encoding="utf-8")
+    assert (read_table("a.csv").frame.columns, len(read_table("a.csv"))) == (columns, rows)
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them():
+    Path("a.csv").write_text('id,note,y\n0,ok,1\n1,"nice,1\n2,ok,0\n3,"slow,1\n')
+    with pytest.raises(UserError, match="row 3: A quote opens"):
+        read_table("a.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "saved", "expected"),
+    [
+        ("x;y\n52.000;40,5\n", "number", 52000),
+        ("x\ty\n52,125\t1.100,50 EUR\n", "number", 52.125),
+        ("x,y\n2.573,40.5\n", "decimal_comma", 2.573),
+        ("x;y\n52.000;40\n", "decimal_comma", 52000),
+        ("x;y\n52.000;40\n", "decimal_point", 52),
+        ('x,y\n"1,500","1,2"\n', "number", 1500),
+    ],
+)
+def test_a_files_own_decimal_mark_goes_before_the_models(text, saved, expected):
+    Path("a.csv").write_text(text)
+    save_table(read_table("a.csv"), Path(), "handed")
+    assert numbers(read_table("a.csv"), "x", saved) == numbers(load_table(Path(), "handed"), "x", saved) == [expected]
+
+
+def test_a_mark_that_could_be_either_is_refused():
+    model, rows = modelyard.load(SAVED / "format-2-quantity/model"), customers(3).assign(income="52.000")
+    rows.to_csv("a.csv", sep=";", index=False)
+    with pytest.raises(UserError, match=r"row 2, column 'income': In '52.000', the mark could"):
+        answers(model, "a.csv")
+    rows.to_csv("b.csv", index=False)
+    with pytest.raises(UserError, match="may not have the same decimal mark"):
+        read_table("*.csv")
+    with pytest.raises(UserError, match="is not a number"):
+        numbers(read_table(workbook("a.xlsx", April=[["x"], [1.234], ["2,5"]])), "x")
+
+
+def test_dates_and_amounts_as_offices_write_them():
+    times = ["2024/4/1 午後 3:00", "1.04.2024, 15:00", "1-Apr-24 15:00", "2024年4月1日午後3時00分"]
+    assert set(map(cells.moment, times)) == {cells.moment("2024-04-01 15:00")}
+    assert [cells.number(text) for text in ("1万5000円", "1億2,000万円")] == [15_000, 120_000_000]
+    with pytest.raises(UserError, match="year cannot be told from the day"):
+        column_type(read_table(pl.DataFrame({"day": ["1/4/24", "13/4/24"]})), "day")
 
 
 def test_a_date_that_excel_turned_into_a_number_is_still_that_date():
@@ -202,7 +265,8 @@ def test_what_is_past_a_limit_is_refused_in_little_memory(name, content, message
 )
 def test_any_model_is_loaded_as_it_was_saved(tmp_path_factory, files, job):
     write_model(folder := tmp_path_factory.mktemp("model"), job, files)
-    assert read_model(str(folder)) == (job, files)
+    manifest, loaded = read_model(str(folder))
+    assert (manifest["job"], loaded) == (job, files)
 
 
 @given(st.lists(st.text(st.sampled_from('a0髙,;"\n ー'), min_size=1).map("x{}x".format), min_size=1, max_size=8))

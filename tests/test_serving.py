@@ -40,14 +40,14 @@ def post(address, rows, path="/predict", **more):
 
 @pytest.fixture(scope="module")
 def address():
-    with serving(COMMAND, "serve", SAVED / "format-1-quantity/model") as address:
+    with serving(COMMAND, "serve", SAVED / "format-2-quantity/model") as address:
         yield address
 
 
 @pytest.mark.parametrize("kind", ["quantity", "automl", "linker"])
 def test_answers_equal_those_of_predict_under_vertexs_and_kserves_contracts(kind):
     folder, routes = (
-        SAVED / f"format-1-{kind}",
+        SAVED / f"format-2-{kind}",
         {"AIP_PREDICT_ROUTE": "/v1/endpoints/1:predict", "AIP_HEALTH_ROUTE": "/v1/ok"},
     )
     rows = pd.read_parquet(folder / "rows.parquet")
@@ -86,7 +86,7 @@ def test_a_bad_request_is_named(address, body, message):
 
 
 def test_merged_requests_do_not_affect_each_other():
-    model = modelyard.load(SAVED / "format-1-quantity/model")
+    model = modelyard.load(SAVED / "format-2-quantity/model")
     changes = [
         {},
         {"age": "old"},
@@ -127,7 +127,7 @@ def test_the_api_page_has_the_models_columns_and_sends_its_example(address, open
 
 def test_health_answers_during_a_slow_request_and_sigterm_lets_it_finish(capfd):
     with (
-        running(COMMAND, "serve", SAVED / "format-1-quantity/model") as (address, process),
+        running(COMMAND, "serve", SAVED / "format-2-quantity/model") as (address, process),
         ThreadPoolExecutor() as pool,
     ):
         assert post(address, [ROWS[0] | {"age": "a secret"}]).status_code == 400

@@ -28,7 +28,7 @@ class AutomlModel(TableModel):
             return self.classes.positions(self.job, table)
         return numbers(table, self.job.target, self.job.types[self.job.target])
 
-    def shown(self, answers: Array) -> Answers:
+    def output_columns(self, answers: Array) -> Answers:
         if not self.classes:
             return {"prediction": answers[:, 0]}
         chances = {f"p_{name}": column for name, column in zip(self.classes.typed, answers.T, strict=True)}
@@ -37,9 +37,9 @@ class AutomlModel(TableModel):
     def headline(self, answers: Array, original: Array) -> Array:
         return answers[np.arange(len(answers)), self.task.choose(original)]
 
-    def rival_answers(self, rival: Self, table: Table) -> Array:
+    def rival_raw_answers(self, rival: Self, table: Table) -> Array:
         """Over this model's classes, of which the rival may lack some."""
-        answers = rival.answers(table)
+        answers = rival.raw_answers(table)
         if not self.classes or not rival.classes:
             return answers
         if METRICS[self.task.metric].judges_choice:

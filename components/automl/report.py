@@ -25,7 +25,7 @@ SHOWN_CLASSES = 10
 
 def evaluate(job: AutomlJob, model: AutomlModel, rows: Path, features: Path, parts: list[Path]) -> Evaluation:
     held_out, task = load_table(rows, "holdout"), model.task
-    answers, labels, naive = model.answers(held_out), model.labels(held_out), task.naive_answers(len(held_out))
+    answers, labels, naive = model.raw_answers(held_out), model.labels(held_out), task.naive_answers(len(held_out))
     comparison = compare(model.loss(held_out), model.naive_loss(held_out), held_out[UNIT].to_numpy())
     measured = {
         metric: (task.measure(answers, labels, metric), task.measure(naive, labels, metric))

@@ -1,4 +1,4 @@
-"""The precision-recall, ROC and calibration charts of some yes/no questions, as every kind's report shows them."""
+"""The precision-recall, ROC and calibration charts of some yes/no questions, for quantity and AutoML reports."""
 
 from typing import NamedTuple
 

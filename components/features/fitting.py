@@ -29,7 +29,7 @@ RAREST = 3
 """Values and terms seen less often are not learned, nor stored in the model."""
 ALL_FLAGGED = 24
 SOME_FLAGGED = 12
-FEWEST_ORDERED, ORDERED_ROWS = 4, 300
+FEWEST_ORDERED, ORDERED_ROWS_A_FOLD = 4, 40
 PRIOR_ROWS = 10
 VOCABULARY = 30_000
 SKEWED = 2.0
@@ -194,9 +194,12 @@ def _fit_category(rows: Rows, name: str) -> Fitted | None:
 
     if not many:
         reason = Words(f"{len(counts)} values: a flag each", f"{len(counts)} 種類をフラグ化")
-        # An order lets one cut do the work of many flags. With so many rows a value, no row's own target shows in it.
-        if rows.signal.shape[1] == 1 and FEWEST_ORDERED <= len(levels) <= len(codes) / ORDERED_ROWS:
-            encoding.statistics = means(np.ones(len(codes), bool)).round(5).tolist()
+        # An order lets one cut do the work of many flags. Only values common in every fold get a place in it,
+        # since for any other the mean would show a fold its own targets.
+        by_fold = [np.bincount(codes[rows.folds == fold], minlength=size) for fold in range(rows.folds.max() + 1)]
+        is_common = np.min(by_fold, axis=0) >= ORDERED_ROWS_A_FOLD
+        if rows.signal.shape[1] == 1 and is_common.sum() >= FEWEST_ORDERED:
+            encoding.statistics = (means(np.ones(len(codes), bool)) * is_common[:, None]).round(5).tolist()
             reason = Words(f"{reason.en}, and an order by the target", f"{reason.ja}し、目的変数による順序も使用")
         return Fitted(encoding, encoding.slots_by_level[codes], Words(reason.en + pooled.en, reason.ja + pooled.ja))
 

@@ -15,6 +15,7 @@ from modelyard.tables.columns import (
     distinct_texts,
     numbers,
     position_of,
+    spelling_in_file,
     spelling_of,
     unreadable,
     unreadable_cell,
@@ -25,7 +26,7 @@ ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid))$|[a-z]I[Dd]$|[^\x00-\x7f](ID|ＩＤ|番号|コード)$|^(Unnamed: 0|index|No\.?)$"
 )
 CODE = r"^0\d+$|^\d{16,}$"  # Leading zeros, or more digits than a float holds.
-EITHER_SPELLING = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
+SHORT_YEAR = r"^([0-3]?\d[/.][0-3]?\d[/.]\d\d|\d\d/[01]?\d/[0-3]?\d)( \d\d?:.*)?$"
 NEARLY_ALL = 0.95
 SAMPLE = 2000
 LONGEST_FIGURE = 100
@@ -91,27 +92,23 @@ def _from_spelling(table: Table, name: str) -> ColumnType | None:
         return spelling if found == "number" else found
     if spelling := spelling_of(texts, "date"):
         return spelling
+    _refuse_short_years(table, name, spellings)
     _refuse_near_miss(table, name, texts)
     return _kind_of_words(table[name], spellings)
 
 
 def number_spelling(table: Table, name: str, texts: list[str]) -> ColumnType | None:
-    """Whether the texts have decimal points or commas. If both would do, as in 2.573, the other columns decide."""
-    spellings = pl.Series(texts, dtype=pl.String)
-    marked = spellings.filter(spellings.str.contains("[.,]"))
-    if len(marked) and marked.str.contains(EITHER_SPELLING).all() and spelling_of(texts, "number"):
-        head = table.frame.head(SAMPLE).select(pl.col(pl.String))
-        points, commas = (
-            any(column.str.contains(rf"^\D{{0,2}}\d+{mark}(\d\d?|\d{{4,}})\D{{0,2}}$").any() for column in head)
-            for mark in (r"\.", ",")
-        )
-        if commas and not points and table.delimiter != ",":
-            return spelling_of(texts, "decimal_comma")
-        if table.delimiter == ";" and not points:
-            cause = f"In {marked[0]!r}, the mark could stand before decimals or between thousands."
-            fix = f"Set `types: {{{name}: decimal_comma}}` if this file has decimal commas, or number if not."
-            raise table.cell_error(name, position_of(table[name], marked[0]), cause, fix)
-    return "number" if spellings.cast(pl.Float64, strict=False).null_count() == 0 else spelling_of(texts, "number")
+    """Whether the texts have decimal points or commas. If both would do, as in 2.573, the rest of the file decides."""
+    is_plain = pl.Series(texts, dtype=pl.String).cast(pl.Float64, strict=False).null_count() == 0
+    spelling = "number" if is_plain else spelling_of(texts, "number")
+    return spelling and spelling_in_file(table, name, spelling)
+
+
+def _refuse_short_years(table: Table, name: str, spellings: pl.Series) -> None:
+    if len(spellings) > 1 and spellings.str.contains(SHORT_YEAR).all():
+        cause = f"In dates such as {spellings[0]!r}, the year cannot be told from the day."
+        fix = f"Write years with four digits; if these are labels, set `types: {{{name}: category}}`."
+        raise table.cell_error(name, position_of(table[name], spellings[0]), cause, fix)
 
 
 def _refuse_near_miss(table: Table, name: str, texts: list[str]) -> None:
@@ -127,7 +124,7 @@ def _refuse_near_miss(table: Table, name: str, texts: list[str]) -> None:
         fix = f"Set `types: {{{name}: date_dmy}}` if the day comes first, or date_mdy."
         raise table.cell_error(name, position_of(table[name], texts[0]), cause, fix)
     stray_cells = table[name].cast(pl.String).is_in(strays).sum() if _is_text(table[name]) else len(table)
-    few_words_among_many_values = len(strays) <= 5 and len(texts) > 6 + 4 * len(strays)
+    few_words_among_many_values = len(texts) > 6 + (4 if len(strays) <= 5 else 8) * len(strays)
     if stray_cells <= max(1, 0.01 * len(table)) or few_words_among_many_values:
         raise unreadable_cell(table, name, nearest, otherwise)
 

@@ -1,12 +1,13 @@
 """Check a table job against its data, and fill in what it leaves open."""
 
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from modelyard.components.features.blanks import is_blank
 from modelyard.components.features.inference import column_type, number_spelling
 from modelyard.components.features.job import TableJob
+from modelyard.components.features.keys import Learned
 from modelyard.components.features.splits import choose_cut, cut_of, times
 from modelyard.errors import UserError, quoted
 from modelyard.tables.columns import DATES, NUMBERS, PARSERS, ColumnType, distinct_texts, numbers
@@ -17,6 +18,14 @@ FEWEST_ROWS = 30
 FEWEST_GROUPS = 10
 
 J = TypeVar("J", bound=TableJob)
+
+
+class Champion(Protocol):
+    @property
+    def job(self) -> TableJob: ...
+
+    @property
+    def learned(self) -> Learned: ...
 
 
 def settle_columns(job: J, champion: TableJob | None) -> J:
@@ -92,7 +101,7 @@ def refuse_total_row(job: TableJob, values: Array) -> None:
         raise job.table("data").cell_error(job.target, filled[-1], "This is the total of all rows.", "Remove the row.")
 
 
-def settle_rows(job: J, labelled: Array, champion: TableJob | None, champion_end: float | None) -> J:
+def settle_rows(job: J, labelled: Array, champion: Champion | None) -> J:
     """The job with the start of its held-out period, once the table is known to have rows enough."""
     table = job.table("data").take(labelled)
     if len(table) < FEWEST_ROWS:
@@ -105,10 +114,10 @@ def settle_rows(job: J, labelled: Array, champion: TableJob | None, champion_end
     if name and 0 < (groups := table[name].drop_nulls().n_unique()) < FEWEST_GROUPS:
         cause = f"{name!r} has only {groups} values, too few to hold some out."
         raise job.error(key, cause, f"Name a column with {FEWEST_GROUPS} or more, or leave `{key}` out.")
-    return _with_cut(job, table, champion, champion_end) if job.time else job
+    return _with_cut(job, table, champion) if job.time else job
 
 
-def _with_cut(job: J, table: Table, champion: TableJob | None, champion_end: float | None) -> J:
+def _with_cut(job: J, table: Table, champion: Champion | None) -> J:
     assert job.time
     name = job.time
     if job.types.get(job.time) not in (*DATES, *NUMBERS):
@@ -121,6 +130,6 @@ def _with_cut(job: J, table: Table, champion: TableJob | None, champion_end: flo
         cut_of(job)
     if job.holdout_from or isinstance(job.holdout, str):
         return job
-    if champion is None or champion.time != job.time:
+    if champion is None or champion.job.time != job.time:
         return job.replacing(holdout_from=choose_cut(job, moments, None, None))
-    return job.replacing(holdout_from=choose_cut(job, moments, champion.holdout_from, champion_end))
+    return job.replacing(holdout_from=choose_cut(job, moments, champion.job.holdout_from, champion.learned.last_time))

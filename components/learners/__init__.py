@@ -1,1 +1,1 @@
-"""The boosters, nets and blending that quantity and AutoML jobs share."""
+"""The boosters, nets and blending of table models, and the ONNX graphs and deadlines that every kind uses."""

@@ -58,9 +58,13 @@ class Boosted(NamedTuple):
 
 
 def _chain_round(booster: lightgbm.Booster) -> bool:
-    """Every other tree may not look at the threshold, the last feature, so prediction walks it only once a row."""
-    may_look = booster.current_iteration() % 2 == 0
-    return booster.reset_parameter({"feature_contri": [1] * (booster.num_feature() - 1) + [int(may_look)]}).update()
+    """Two trees in three may not look at the threshold, the last feature, so prediction walks them only once a row."""
+    if booster.current_iteration() % 3 and not booster.update():
+        return False
+    others, share = [1] * (booster.num_feature() - 1), booster.params["feature_fraction"]
+    is_finished = booster.reset_parameter({"feature_contri": [*others, 1], "feature_fraction": 1}).update()
+    booster.reset_parameter({"feature_contri": [*others, 0], "feature_fraction": share})
+    return is_finished
 
 
 def view_of(recipe: BoosterRecipe, dataset: Dataset) -> View:

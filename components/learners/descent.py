@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from modelyard.components.learners.deadline import Deadline
-from modelyard.components.learners.network import Nets
+from modelyard.components.learners.net_layers import Nets
 
 RATE, RATE_WIDTH = 0.01, 64
 """The learning rate for layers of that width. Wider ones take smaller steps."""
@@ -33,10 +33,6 @@ class Schedule:
     @property
     def steps_per_epoch(self) -> int:
         return self.rows // self.batch
-
-
-def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def _batches(schedule: Schedule, generator: torch.Generator) -> Iterator[Tensor]:

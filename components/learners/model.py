@@ -47,8 +47,8 @@ class TableModel(Model):
         """The table's true targets, as the task numbers them."""
 
     @abstractmethod
-    def shown(self, answers: Array) -> Answers:
-        """The output columns."""
+    def output_columns(self, answers: Array) -> Answers:
+        """From raw answers."""
 
     @abstractmethod
     def headline(self, answers: Array, original: Array) -> Array:
@@ -70,25 +70,25 @@ class TableModel(Model):
     def learned(self) -> Learned:
         return Learned.from_files(self.files)
 
-    def answers(self, table: Table) -> Array:
+    def raw_answers(self, table: Table) -> Array:
         return self.ensemble(self.encoder.encode(table))
 
     def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
-        return ((table, self._answer(table, explain)) for table in refusing_blank(batches, self._needed))
+        return ((table, self._answer_batch(table, explain)) for table in refusing_blank(batches, self._needed))
 
-    def _answer(self, table: Table, explain: bool) -> Answers:
+    def _answer_batch(self, table: Table, explain: bool) -> Answers:
         matrix = self.encoder.encode(table)
         answers = self.ensemble(matrix)
         if not explain:
-            return self.shown(answers)
+            return self.output_columns(answers)
         why = reasons(lambda changed: self.headline(self.ensemble(changed), answers), self.encoder, table, matrix)
-        return self.shown(answers) | why
+        return self.output_columns(answers) | why
 
     def loss(self, table: Table, of: Self | None = None) -> Loss:
-        return self._loss(self.rival_answers(of, table) if of else self.answers(table), table)
+        return self._loss(self.rival_raw_answers(of, table) if of else self.raw_answers(table), table)
 
-    def rival_answers(self, rival: Self, table: Table) -> Array:
-        return rival.answers(table)
+    def rival_raw_answers(self, rival: Self, table: Table) -> Array:
+        return rival.raw_answers(table)
 
     def naive_loss(self, table: Table) -> Loss:
         return self._loss(self.task.naive_answers(len(table)), table)

@@ -11,10 +11,11 @@ from torch.nn import functional
 
 from modelyard.components.learners.dataset import Dataset
 from modelyard.components.learners.deadline import Deadline
-from modelyard.components.learners.descent import Schedule, descend, device
+from modelyard.components.learners.descent import Schedule, descend
+from modelyard.components.learners.device import device
 from modelyard.components.learners.ensemble import Head, Member
 from modelyard.components.learners.member import NetRecipe, Trained
-from modelyard.components.learners.network import Nets, Ramps
+from modelyard.components.learners.net_layers import Nets, Ramps
 from modelyard.components.learners.scaling import scaled, unbiased
 from modelyard.tables.table import Array
 

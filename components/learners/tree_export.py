@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import NodeProto, helper
 
-from modelyard.components.learners.graphs import serialized
+from modelyard.components.learners.graph_writer import serialized
 from modelyard.tables.table import Array
 
 

@@ -1,5 +1,7 @@
 """A linker's training table with operators' edits in it."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -44,7 +46,7 @@ def with_decisions(job: LinkerJob, table: Table, hold_out: bool) -> Table:
         ],
         how="diagonal_relaxed",
     )
-    both = Table(frame, table.source, np.append(table.row_numbers, np.zeros(len(rows), int)), table.delimiter)
+    both = replace(table, frame=frame, row_numbers=np.append(table.row_numbers, np.zeros(len(rows), int)))
     decided, keys = np.append(decided, added), labels(both[job.target])
     for row, key in zip(np.flatnonzero(decided >= 0), decisions.masters(decided[decided >= 0]), strict=True):
         keys[row] = key

@@ -144,9 +144,9 @@ class Figures:
         ]
 
     @property
-    def metrics(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float | None]:
         automatic = self.automatic(self.missed)
-        figures = {
+        return {
             "top1": self.by_confidence(self.checked, gru_alone=False)[0],
             "gru_top1": self.by_confidence(self.checked, gru_alone=True)[0],
             "auto_coverage": automatic.coverage,
@@ -157,4 +157,3 @@ class Figures:
             "held_out_rows": len(self.truth),
             "checked_rows": int(self.checked.sum()),
         }
-        return {name: value for name, value in figures.items() if value is not None}

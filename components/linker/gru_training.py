@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from modelyard.components.learners.deadline import Deadline
-from modelyard.components.learners.descent import device
-from modelyard.components.learners.graphs import serialized
+from modelyard.components.learners.device import device
+from modelyard.components.learners.graph_writer import serialized
 from modelyard.components.linker.gru import PADDING, PLAIN_INPUTS, SUMMARY_TOKENS, TITLE_TOKENS, TOKEN, UNKNOWN, Inputs
 from modelyard.components.linker.records import category_columns, is_among_latest, weekday_and_hour
 from modelyard.model_format import Files, packed

@@ -32,6 +32,7 @@ from modelyard.tables.columns import labels
 from modelyard.tables.table import Array, Table
 from modelyard.words import Words, tell
 
+INDEX, RANKER, PROMISE = "index.npz", "ranker.onnx", "promise.json"
 CHUNK_ROWS = 20_000
 WRONG_LINK_COST = 10
 """Against exact-title look-up, a wrong link counts as this many records left to operators."""
@@ -46,12 +47,12 @@ class LinkerModel(Model):
         super().__init__(job, files)
         self.edits = edits_in(files)
         self.masters = Masters.model_validate_json(files[MASTERS]).with_those_of(self.edits)
-        self.promise = Promise.model_validate_json(files["promise.json"])
+        self.promise = Promise.model_validate_json(files[PROMISE])
         self._positions: dict[str | None, int] = {key: number for number, key in enumerate(self.masters.keys)}
 
     @cached_property
     def _parts(self) -> tuple[Index, Gru, Graph]:
-        return Index.from_bytes(self.files["index.npz"]), Gru(self.files), Graph(self.files["ranker.onnx"])
+        return Index.from_bytes(self.files[INDEX]), Gru(self.files), Graph(self.files[RANKER])
 
     @property
     def index(self) -> Index:
@@ -168,6 +169,14 @@ class LinkerModel(Model):
     def versus(self, champion: Self, table: Table) -> dict[str, tuple[Loss, Loss]]:
         ours, theirs = (self._loss(table, model.linked_keys(table), 1) for model in (self, champion))
         return {"share not rightly auto-linked": (ours, theirs)}
+
+    @property
+    def counts_errors(self) -> bool:
+        return False
+
+    def tolerance_scale(self, champion_loss: float) -> float:
+        """The share that is linked. A hundredth of the few that are left would refuse a retrain over three records."""
+        return max(champion_loss, 1 - champion_loss)
 
     def objection(self, table: Table) -> Words | None:
         said, (counted, truth) = self.linked_keys(table), self._judged(table)

@@ -88,17 +88,19 @@ def _examples(records: pl.DataFrame, candidates: Candidates, seed: int) -> list[
 def _fit(periods: list[Period], seed: int, deadline: Deadline) -> bytes:
     examples = (one for period in periods for one in period.examples)
     matrix, is_right, weights, is_first = map(np.concatenate, zip(*examples, strict=True))
-    records = np.cumsum(is_first) - 1
+    records, right = np.cumsum(is_first) - 1, weights[is_right].sum()
+    start = np.log((right + 0.1) / (weights[is_first].sum() - right + 0.1) * is_first.mean())  # The base rate's score.
 
     def gradients(scores: Array, _: object) -> tuple[Array, Array]:
-        chances = chances_among(scores, records)
+        chances = chances_among(start + scores, records)
         return weights * (chances - is_right), weights * chances * (1 - chances)
 
     parameters = FIXED | PARAMETERS | {"seed": seed, "num_threads": cores()}
     parameters["min_data_in_leaf"] = min(20, max(2, len(matrix) // 200))
     data = lightgbm.Dataset(matrix, is_right.astype(np.float32), params=parameters)
     booster = boost(parameters, (data, None), ROUNDS, deadline, lambda booster: booster.update(fobj=gradients)).booster
-    return to_onnx(list(booster_trees(booster.model_to_string(), 1)), matrix.shape[1], 1)
+    first, *others = booster_trees(booster.model_to_string(), 1)
+    return to_onnx([first._replace(values=start + first.values), *others], matrix.shape[1], 1)
 
 
 def train_ranker(periods: list[Period], precision: float, seed: int, deadline: Deadline) -> tuple[bytes, Promise]:

@@ -35,4 +35,6 @@ def evaluate(job: LinkerJob, model: LinkerModel, rows: Path, features: Path, par
         labelled_differently=figures.labelled_differently(load_history(features)),
         training={"summary": summary, "notes": summary.notes(), "refits": job.refits},
     )
-    return Evaluation(figures.metrics | {"work": comparison.loss, "naive_work": comparison.rival_loss}, report, {})
+    work = {"work": comparison.loss, "naive_work": comparison.rival_loss, "gain_over_naive": comparison.gain}
+    metrics = {name: value for name, value in figures.metrics.items() if value is not None}
+    return Evaluation(metrics | work, report, {}, [name for name in figures.metrics if name not in metrics])

@@ -51,7 +51,7 @@ def settle(job: LinkerJob, champion: LinkerModel | None) -> LinkerJob:
     read_rules(job)
     if job.masters:
         listed_masters(job)
-    return settle_rows(job, has_master(job, table), before, champion.learned.last_time if champion else None)
+    return settle_rows(job, has_master(job, table), champion)
 
 
 def _zone_of(column: pl.Series) -> str | None:

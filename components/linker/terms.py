@@ -53,7 +53,9 @@ def _characters(texts: Sequence[str]) -> tuple[Array, Array, Array]:
     """The code points of all texts with a space after each, their texts' rows, and which are letters or digits."""
     points = np.frombuffer(" ".join([*texts, ""]).encode("utf-32-le"), np.uint32)
     rows = np.repeat(np.arange(len(texts)), [len(text) + 1 for text in texts])
-    return points.astype(np.uint64), rows, np.strings.isalnum(points.view("U1"))
+    # The vowels of Thai and Hindi are marks rather than letters, and an S24+ is no S24.
+    is_letter = np.strings.isalnum(points.view("U1")) | ((points >= 0x900) & (points < 0x1100)) | (points == ord("+"))
+    return points.astype(np.uint64), rows, is_letter
 
 
 def _ngrams(points: Array, rows: Array, size: int) -> tuple[Array, Array, Array]:

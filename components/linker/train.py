@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
 
 from modelyard.components.features.keys import Learned
 from modelyard.components.features.rows import Split, read_summary, split_rows, write_rows
 from modelyard.components.learners.deadline import Deadline
 from modelyard.components.linker.edited_rows import with_decisions, with_merges
 from modelyard.components.linker.gru import Gru
-from modelyard.components.linker.history import HISTORY, OLD, PAST, PERIODS, as_records, load_history, read_history
+from modelyard.components.linker.history import HISTORY, PERIODS, as_records, load_history, read_history
 from modelyard.components.linker.index import Index
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.master_list import gather_masters, latest_titles
 from modelyard.components.linker.masters import EXAMPLES, MASTERS, Masters
-from modelyard.components.linker.model import LinkerModel
+from modelyard.components.linker.model import INDEX, PROMISE, RANKER, LinkerModel
+from modelyard.components.linker.parts import EARLIER_SHARE, SHIPPED_SHARE, load_grus, plan, train_part
 from modelyard.components.linker.rules import conflicts
 from modelyard.components.linker.settling import has_master, settle
 from modelyard.job import Stage
@@ -31,19 +31,8 @@ from modelyard.words import tell
 
 __all__ = ["assemble", "plan", "prepare", "settle", "split", "train_part"]
 
-EARLIER_SHARE, SHIPPED_SHARE = 0.1, 0.3
-"""Of the budget, for the two GRUs."""
-GRU_ROWS = 50_000
-"""Without a budget. Twice as many make the GRU alone better, but not the links."""
-GRU_ROWS_A_SECOND, REPLAYED_A_SECOND = 2800, 60
-MOST_REPLAYED = 10_000
-
-
-class GruPart(BaseModel):
-    last_period: int
-    most_rows: int
-    seed: int
-    seconds: float | None
+REPLAYED_A_SECOND, MOST_REPLAYED = 60, 10_000
+"""Records of each period."""
 
 
 def split(job: LinkerJob, rows: Path, *, hold_out: bool) -> None:
@@ -81,34 +70,12 @@ def prepare(job: LinkerJob, rows: Path, features: Path) -> None:
     history.write_parquet(features / HISTORY, compression="lz4")
 
 
-def plan(job: LinkerJob, features: Path) -> dict[str, str]:
-    """One GRU ships. The other stops before the replayed periods, so that the ranker sees it on records new to it."""
-    masters = len(Masters.model_validate_json((features / MASTERS).read_bytes()).keys)
-    parts = {}
-    for name, last_period, share in (("earlier records", PAST, EARLIER_SHARE), ("all records", PERIODS, SHIPPED_SHARE)):
-        seconds = job.time_budget and share * job.time_budget
-        rows = seconds * GRU_ROWS_A_SECOND if seconds else max(GRU_ROWS, 4 * masters) * share / SHIPPED_SHARE
-        parts[name] = GruPart(last_period=last_period, most_rows=int(rows), seed=job.seed, seconds=seconds)
-    return {name: part.model_dump_json() for name, part in parts.items()}
-
-
-def train_part(settings: str, features: Path, pretrained: Path | None, part: Path) -> None:
-    from modelyard.components.linker.gru_training import deduplicated, train_gru
-
-    order, history = GruPart.model_validate_json(settings), load_history(features)
-    deadline = Deadline.after(order.seconds)
-    window = history.filter(pl.col("period").is_between(OLD + 1, order.last_period))
-    records = deduplicated(window if len(window) else history.head(1))
-    write_files(part, train_gru(records, order.most_rows, order.seed, deadline) | {"part.json": settings.encode()})
-
-
 def assemble(job: LinkerJob, features: Path, parts: list[Path]) -> LinkerModel:
     from modelyard.components.linker.ranker_training import replay, train_ranker
 
     seconds = job.time_budget and (1 - EARLIER_SHARE - SHIPPED_SHARE) * job.time_budget
     deadline, history = Deadline.after(seconds and 0.85 * seconds), load_history(features)
-    ordered = sorted(parts, key=lambda part: GruPart.model_validate_json((part / "part.json").read_text()).last_period)
-    earlier, shipped = (read_files(part, "gru.*") for part in ordered)
+    earlier, shipped = load_grus(parts)
     files = read_files(features, "*.json") | read_files(features, "*.npz")
     count = len(Masters.model_validate_json(files[MASTERS]).keys)
     most = min(MOST_REPLAYED, max(500, int(seconds * REPLAYED_A_SECOND))) if seconds else MOST_REPLAYED
@@ -118,6 +85,6 @@ def assemble(job: LinkerJob, features: Path, parts: list[Path]) -> LinkerModel:
         raise job.error("data", "No record resembles an earlier one, so there is nothing to learn.", "Check `text`.")
     ranker, promise = train_ranker([one for one in replays if one], job.precision, job.seed, deadline)
     tell(promise.said.en)
-    files |= {"ranker.onnx": ranker, "promise.json": promise.model_dump_json().encode()}
-    files["index.npz"] = Index.of(history, count).to_bytes()
+    files |= {RANKER: ranker, PROMISE: promise.model_dump_json().encode()}
+    files[INDEX] = Index.of(history, count).to_bytes()
     return LinkerModel(job.for_stage(Stage.TRAINING), files | shipped)

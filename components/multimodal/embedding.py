@@ -23,7 +23,7 @@ from modelyard.tables.table import Array
 from modelyard.words import tell
 
 if TYPE_CHECKING:
-    from modelyard.components.multimodal.networks import Network
+    from modelyard.components.multimodal.frozen_networks import Network
 
 CACHE = "MODELYARD_EMBEDDINGS"
 """The variable that moves the cache, for steps that share a bucket but no disk."""
@@ -110,7 +110,7 @@ class Embedder:
     def _computed(
         self, keys: Sequence[str], missing: list[int], compute: Callable[[list[int]], Array], keep: bool, what: str
     ) -> Known:
-        from modelyard.components.multimodal.networks import batch_size
+        from modelyard.components.multimodal.frozen_networks import batch_size
 
         self.network  # noqa: B018 (Loading is no part of the rate that is shown.)
         done, unsaved, size = Known(), Known(), batch_size()
@@ -135,6 +135,6 @@ class Embedder:
 @lru_cache(maxsize=2)
 def _shared_network(encoder: str, revision: str | None) -> "Network":
     """Versions of a model mostly share their encoder, which takes seconds to load and most of a gigabyte."""
-    from modelyard.components.multimodal.networks import load_network
+    from modelyard.components.multimodal.frozen_networks import load_network
 
     return load_network(CatalogJob(kind="catalog", data="", encoder=encoder, revision=revision))

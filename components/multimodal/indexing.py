@@ -34,8 +34,7 @@ def digests(job: CatalogJob) -> dict[str, str]:
         f"{key}.photos": digest(
             str(photos.each(of_photo, photos.sources(job.table(key), job.image, job.image_folders)))
         )
-        for key in ("data", "holdout", "index")
-        if key in job.inputs()
+        for key in job.photo_tables
     }
 
 
@@ -45,7 +44,7 @@ def portable(job: CatalogJob, upload: Callable[[str], str], scratch: Path) -> di
     settings: dict[str, Any] = {"image_folders": folders or ["."]}
     if encoders.is_folder(job):
         settings["encoder"] = upload(job.encoder)
-    for key in {"data", "holdout", "index"} & job.inputs().keys():
+    for key in job.photo_tables:
         table = job.table(key)
         sources = photos.sources(table, job.image, job.image_folders)
         if any(isinstance(source, str) and not locations.is_cloud(source) for source in sources):

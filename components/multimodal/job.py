@@ -52,6 +52,11 @@ class CatalogJob(Job):
     def answer_column(self) -> str:
         return (self.text or self.attributes)[0]
 
+    @property
+    def photo_tables(self) -> list[str]:
+        """The keys that name a table of photos."""
+        return [key for key in ("data", "holdout", "index") if key in self.inputs()]
+
     def seen_from(self, folder: str, keys: set[str]) -> Self:
         placed: dict[str, object] = {}
         if "image_folders" in keys:

@@ -11,6 +11,7 @@ import polars as pl
 from PIL import Image
 
 from modelyard.components.multimodal import listing, photos, scoring
+from modelyard.components.multimodal.attribute_reader import OWN_WORDS, Reader
 from modelyard.components.multimodal.captions import Captioner
 from modelyard.components.multimodal.clicks import CLICKS, ClickModel
 from modelyard.components.multimodal.edited_index import additions, edited
@@ -19,8 +20,7 @@ from modelyard.components.multimodal.index import Index, attribute_column
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.listing import PHOTO, THUMBNAIL
 from modelyard.components.multimodal.queries import read_queries
-from modelyard.components.multimodal.reading import OWN_WORDS, Reader
-from modelyard.components.multimodal.search import Example, Searcher, Where
+from modelyard.components.multimodal.search import Example, Filters, Searcher
 from modelyard.components.multimodal.spaces import JOINT, LOOKS, Projection, load_space
 from modelyard.components.multimodal.splitting import LEARNED, LearnedProducts
 from modelyard.edits import EDITS, Action, Edit, as_json, edits_in, in_force
@@ -171,7 +171,7 @@ class CatalogModel(Model):
         # Rounded as they are saved, so that a loaded index equals a fresh one.
         return Index(items, self.space.photos(raw, looks).astype(np.float16), chances.astype(np.float16).T)
 
-    def search(self, queries: Frame, k: int = 10, where: Where | None = None, details: bool = False) -> Frame:
+    def search(self, queries: Frame, k: int = 10, where: Filters | None = None, details: bool = False) -> Frame:
         """The `k` best products for each row of `queries`, which has any of text, image, item, add and remove.
 
         `where` keeps products by their attributes, as in `{"colour": ["Red", "Pink"]}`. `details` adds each result's
@@ -180,7 +180,7 @@ class CatalogModel(Model):
         found = self.results(Table.of(queries, "the queries"), k, where or {}, details)
         return cast(Frame, found.to_pandas() if is_pandas(queries) else found)
 
-    def results(self, table: Table, k: int, where: Where, details: bool) -> pl.DataFrame:
+    def results(self, table: Table, k: int, where: Filters, details: bool) -> pl.DataFrame:
         if not isinstance(k, int | np.integer) or not 1 <= k <= MOST_RESULTS:
             raise UserError("k", f"There cannot be {k!r} results a query.", f"Ask for 1 to {MOST_RESULTS:,}.")
         index = self.index

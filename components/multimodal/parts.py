@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from modelyard.components.learners.deadline import Deadline
+from modelyard.components.multimodal.attribute_reader import ATTRIBUTES, HEADS, OWN_WORDS
 from modelyard.components.multimodal.attributes import Attributes
 from modelyard.components.multimodal.captions import DECODER, LEXICON, LIMITS
 from modelyard.components.multimodal.clicks import CLICKS
 from modelyard.components.multimodal.job import CatalogJob
-from modelyard.components.multimodal.reading import ATTRIBUTES, HEADS, OWN_WORDS
 from modelyard.components.multimodal.spaces import JOINT
 from modelyard.model_format import Files, packed, unpacked, write_files
 from modelyard.tables.table import Array

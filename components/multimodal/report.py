@@ -23,6 +23,7 @@ from modelyard.tables.table import Array, Table
 KEYWORDS, FEWEST_MATCHES = 40, 5
 SAMPLES, SHOWN_RESULTS, MAPPED, MAP_COLOURS = 6, 6, 300, 9
 RESAMPLES = 1000
+LIFTS = ("click_lift", "click_lift_low", "click_lift_high")
 
 
 def evaluate(job: CatalogJob, model: CatalogModel, rows: Path, features: Path, parts: list[Path]) -> Evaluation:
@@ -40,7 +41,7 @@ def evaluate(job: CatalogJob, model: CatalogModel, rows: Path, features: Path, p
     keywords = _keywords(model, values)
     metrics |= _precision(model, table, keywords) | _caption_scores(model, values, captions)
     metrics |= {"caption_f1": 1 - scoring.caption_loss(job, table, captions)(everything), "held_out_rows": len(table)}
-    metrics |= _click_lift(model, table, seen)
+    metrics |= _click_lift(model, table, seen) | {"gain_over_naive": comparison.gain}
 
     texts = listing.descriptions(job, table)
     sampled = [row for row in np.unique(table[listing.PRODUCT].to_numpy(), return_index=True)[1] if texts[row]]
@@ -65,7 +66,7 @@ def evaluate(job: CatalogJob, model: CatalogModel, rows: Path, features: Path, p
         skipped=json.loads((rows / "skipped.json").read_bytes()),
         training={"summary": summary, "notes": [], "refits": job.refits},
     )
-    return Evaluation(metrics, report, {})
+    return Evaluation(metrics, report, {}, [name for name in LIFTS if job.clicks and name not in metrics])
 
 
 def _true_values(model: CatalogModel, table: Table) -> Array:
@@ -120,8 +121,7 @@ def _click_lift(model: CatalogModel, table: Table, seen: Seen) -> dict[str, floa
     draws = np.random.default_rng(0).poisson(size=(RESAMPLES, len(sums)))
     totals = np.vstack([sums.sum(axis=0), draws @ sums]).T
     lifts = totals[0] * totals[3] / np.maximum(totals[1] * totals[2], 1e-9)
-    low, high = np.quantile(lifts[1:], [0.025, 0.975])
-    return metrics | {"click_lift": float(lifts[0]), "click_lift_low": float(low), "click_lift_high": float(high)}
+    return metrics | dict(zip(LIFTS, map(float, [lifts[0], *np.quantile(lifts[1:], [0.025, 0.975])]), strict=True))
 
 
 def _map(model: CatalogModel, seen: Seen, values: Array) -> dict[str, Any]:

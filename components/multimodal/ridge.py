@@ -1,4 +1,7 @@
-"""Ridge regression that chooses its own penalty, by leaving each row out in closed form."""
+"""Ridge regression that chooses its own penalty, by leaving each row out in closed form.
+
+scikit-learn's RidgeCV keeps the left-out predictions of every penalty, which for thousands of targets takes gigabytes.
+"""
 
 from typing import NamedTuple
 

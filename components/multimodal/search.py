@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from modelyard.components.multimodal.attribute_reader import Reader, Reading
 from modelyard.components.multimodal.index import Index, attribute_column, search_terms
-from modelyard.components.multimodal.reading import Reader, Reading
 from modelyard.components.multimodal.spaces import JOINT_NATS, WORD_NATS, JointSpace, Space, unit
 from modelyard.errors import UserError, suggestion
 from modelyard.process import one_blas_thread
@@ -26,7 +26,7 @@ SAME_PHOTO_NATS = 100
 REMOVE_WEIGHT = 0.5
 LEAST_ODDS, LEAST_AGREEMENT, NEGLIGIBLE = 0.01, 0.001, 0.01
 
-Where = Mapping[str, object]
+Filters = Mapping[str, object]
 
 
 class Example(NamedTuple):
@@ -63,7 +63,7 @@ class Searcher:
         vectors = self.index.vectors[rows].astype(np.float32)
         return Example(vectors.mean(axis=0), self.index.chances[:, rows].mean(axis=1))
 
-    def excluded_by(self, where: Where, names: list[str]) -> Array:
+    def excluded_by(self, where: Filters, names: list[str]) -> Array:
         """The photos whose attributes are not among those wanted. An item's own value counts before a predicted one."""
         excluded = np.zeros(len(self.index), bool)
         for given, wanted in where.items():

@@ -34,12 +34,11 @@ def settle(job: CatalogJob, champion: CatalogModel | None) -> CatalogJob:
     if (described := sum(map(bool, descriptions(job, table)))) < FEWEST_DESCRIBED:
         fix = f"At least {FEWEST_DESCRIBED} are needed. Name the columns under `text` and `attributes`."
         raise UserError(table.source, f"Only {described} rows have text or attributes to learn from.", fix)
-    for key in ("data", "holdout", "index"):
-        if key in job.inputs():
-            job.table(key).require(filter(None, (job.id, job.image)))
-            ids(job, job.table(key))
-            if not len(job.table(key)):
-                raise UserError(job.table(key).source, "The table has no rows.", "Check the export.")
+    for given in map(job.table, job.photo_tables):
+        given.require(filter(None, (job.id, job.image)))
+        ids(job, given)
+        if not len(given):
+            raise UserError(given.source, "The table has no rows.", "Check the export.")
     if "holdout" in job.inputs():
         job.table("holdout").require(filter(None, (*job.text, job.group, job.clicks, job.impressions)))
     if job.clicks:

@@ -9,13 +9,13 @@ import polars as pl
 
 from modelyard.components.features.rows import Summary
 from modelyard.components.multimodal import embedding, encoders, listing
+from modelyard.components.multimodal.attribute_reader import ATTRIBUTES, OWN_WORDS
 from modelyard.components.multimodal.attributes import Attributes
 from modelyard.components.multimodal.indexing import write_orders
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.listing import PHOTO
 from modelyard.components.multimodal.model import CatalogModel
 from modelyard.components.multimodal.parts import FEATURES, GIVEN_VECTORS, TEXTS, plan, train_part
-from modelyard.components.multimodal.reading import ATTRIBUTES, OWN_WORDS
 from modelyard.components.multimodal.ridge import whitening
 from modelyard.components.multimodal.scoring import click_counts
 from modelyard.components.multimodal.settling import settle

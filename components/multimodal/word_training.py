@@ -1,4 +1,4 @@
-"""The light encoder's text side: word2vec vectors, and the matrix that maps photos onto them."""
+"""The text side of an encoder that has none: word2vec vectors, and the matrix that maps photos onto them."""
 
 import json
 from collections import Counter

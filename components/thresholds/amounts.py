@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modelyard.components.thresholds.job import QuantityJob
 from modelyard.errors import UserError
 from modelyard.tables import cells
 from modelyard.tables.columns import ColumnType, distinct_texts, mapped, numbers, position_of
@@ -95,6 +96,10 @@ def band(text: str) -> Band | None:
     if found := _EXACTLY.fullmatch(text):
         return Band(_single(found), _single(found))
     raise ValueError(text)
+
+
+def amounts_of(job: QuantityJob, table: Table) -> Amounts:
+    return read_amounts(table, job.target, job.types[job.target])
 
 
 def read_amounts(table: Table, name: str, spelling: ColumnType = "number") -> Amounts:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from modelyard.components.learners.model import TableModel
-from modelyard.components.thresholds.amounts import read_amounts
+from modelyard.components.thresholds.amounts import amounts_of
 from modelyard.components.thresholds.job import QuantityJob
 from modelyard.components.thresholds.ranges import Ranges, likely_ranges, range_indexes
 from modelyard.model import Answers, Model
@@ -21,12 +21,12 @@ class QuantityModel(TableModel):
         self.ranges = Ranges.model_validate_json(files[RANGES])
 
     def amounts(self, table: Table) -> Array:
-        return read_amounts(table, self.job.target, self.job.types[self.job.target]).values
+        return amounts_of(self.job, table).values
 
     def labels(self, table: Table) -> Array:
         return range_indexes(self.amounts(table), self.job.cuts)
 
-    def shown(self, answers: Array) -> Answers:
+    def output_columns(self, answers: Array) -> Answers:
         return {
             "range": np.array(self.ranges.names, object)[likely_ranges(answers)],
             "expected": self.ranges.expected(answers),

@@ -157,7 +157,7 @@ def _taught_by(teacher: TableModel, job: QuantityJob, split: Split) -> tuple[Tab
         return known[name].gather(np.where(swapped, random.permutation(bases), bases))
 
     table = _with_columns(Table.of(pl.DataFrame([mixed_cells(name) for name in job.features])), teacher.columns)
-    answers = teacher.answers(table)
+    answers = teacher.raw_answers(table)
     if teacher.task.shape == "number":
         answers = yes_no_labels(Table.of(pl.DataFrame({"answer": answers[:, 0]})), {"answer": "number"})
     return table, answers.astype(np.float32)

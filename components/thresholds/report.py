@@ -16,7 +16,7 @@ from modelyard.tables.handover import UNIT, load_table
 
 def evaluate(job: QuantityJob, model: QuantityModel, rows: Path, features: Path, parts: list[Path]) -> Evaluation:
     held_out = load_table(rows, "holdout")
-    chances = model.answers(held_out)
+    chances = model.raw_answers(held_out)
     figures = Figures(
         job.thresholds,
         model.ranges.names,

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from modelyard.components.thresholds.ranges import (
 )
 from modelyard.errors import UserError
 from modelyard.job_file import job_from_settings
-from modelyard.storage import written_whole
+from modelyard.locations import written
 from modelyard.tables.columns import numbers
 from modelyard.tables.reading import read_table
 from modelyard.tables.table import Array, Table
@@ -40,7 +39,7 @@ def report(
     output: str | os.PathLike[str] = "report.html",
     language: Language = "en",
     title: str | None = None,
-) -> Path:
+) -> str:
     """Write the report for a frame or a file, and give its path.
 
     `predicted` names a column of numbers or ranges. Without it, the table's `p_ge_<threshold>` columns are used, as
@@ -67,9 +66,9 @@ def report(
     if said:
         refuse_split_bands(job, said)
     figures = _figures(job, rows, amounts, said)
-    with written_whole(Path(output)) as draft:
+    with written(output) as draft:
         draft.write_text(page(figures, title or actual, actual, job.language), encoding="utf-8")
-    return Path(output)
+    return os.fspath(output)
 
 
 def _complete_rows(table: Table, columns: list[str]) -> Table:

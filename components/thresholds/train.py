@@ -6,54 +6,30 @@ from pathlib import Path
 import numpy as np
 
 from modelyard.components.features.rows import split_rows, write_rows
-from modelyard.components.features.settling import refuse_total_row, settle_columns, settle_rows, target_spelling
 from modelyard.components.learners import planning, training
 from modelyard.components.learners.dataset import Dataset, Outline
 from modelyard.components.learners.deadline import Deadline
 from modelyard.components.learners.member import train_part
 from modelyard.components.learners.task import Task
 from modelyard.components.thresholds import members, pretraining
-from modelyard.components.thresholds.amounts import Amounts, read_amounts
+from modelyard.components.thresholds.amounts import amounts_of
 from modelyard.components.thresholds.job import QuantityJob
 from modelyard.components.thresholds.model import RANGES, QuantityModel
-from modelyard.components.thresholds.ranges import Ranges, check_thresholds, propose_thresholds, range_indexes
+from modelyard.components.thresholds.ranges import Ranges, range_indexes
+from modelyard.components.thresholds.settling import settle
 from modelyard.errors import UserError
 from modelyard.job import Stage
 from modelyard.tables.handover import load_table
 from modelyard.tables.table import Array, Table
-from modelyard.words import tell
 
 __all__ = ["assemble", "plan", "prepare", "pretrain", "settle", "split", "train_part"]
 
 PRETRAINING_SHARE = 0.3
 
 
-def _amounts(job: QuantityJob, table: Table) -> Amounts:
-    return read_amounts(table, job.target, job.types[job.target])
-
-
-def settle(job: QuantityJob, champion: QuantityModel | None) -> QuantityJob:
-    before = champion.job if champion else None
-    job = settle_columns(job, before)
-    job = job.replacing(types=job.types | {job.target: target_spelling(job, before)})
-    amounts = _amounts(job, job.table("data"))
-    job = settle_rows(job, ~np.isnan(amounts.values), before, champion.learned.last_time if champion else None)
-    refuse_total_row(job, amounts.values)
-    if not job.thresholds:
-        inherits = before is not None and before.target == job.target
-        job = job.replacing(thresholds=before.thresholds if before and inherits else propose_thresholds(amounts))
-        tell(f"Thresholds, {'as the champion has them' if inherits else 'from the data'}: {', '.join(job.thresholds)}.")
-    check_thresholds(job, amounts)
-    if "multitask" in job.members and not pretraining.auxiliary_labels(job, job.table("data")).shape[1]:
-        raise job.error("members", "A multi-task net needs other labels.", "Name their columns under `auxiliary`.")
-    if job.pretrain:
-        pretraining.check_pretrain(job)
-    return job
-
-
 def split(job: QuantityJob, rows: Path, *, hold_out: bool) -> None:
     def labelled(table: Table) -> Array:
-        return ~np.isnan(_amounts(job, table).values)
+        return ~np.isnan(amounts_of(job, table).values)
 
     divided = pretraining.without_taught_rows(job, split_rows(job, labelled, hold_out=hold_out))
     rows.mkdir(parents=True, exist_ok=True)
@@ -66,7 +42,7 @@ def split(job: QuantityJob, rows: Path, *, hold_out: bool) -> None:
 
 def prepare(job: QuantityJob, rows: Path, features: Path) -> None:
     table = load_table(rows, "training")
-    amounts = _amounts(job, table)
+    amounts = amounts_of(job, table)
     labels = range_indexes(amounts.values, job.cuts)
     prepared = training.prepare(job, rows, table, Task.of("ordinal", len(job.cuts), "brier", labels), labels)
     other_labels = pretraining.auxiliary_labels(job, table)

@@ -28,7 +28,8 @@ def _number_pattern(thousands: str, point: str) -> re.Pattern[str]:
 
 _NUMBER = {False: _number_pattern(",", "."), True: _number_pattern(".", ",")}
 _CLOCK = re.compile(
-    r"(?:[t ]|(?<=[日)]))\s*(?P<hour>\d{1,2})[:時](?P<minute>\d{1,2})分?(?::?(?P<second>\d\d(?:\.\d+)?)秒?)?"
+    r"(?:t|,? |(?<=[日)]))\s*(?P<half_first>午[前後])? ?"
+    r"(?P<hour>\d{1,2})[:時](?P<minute>\d{1,2})分?(?::?(?P<second>\d\d(?:\.\d+)?)秒?)?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
 )
 _YEAR_FIRST = re.compile(
@@ -39,6 +40,9 @@ _EXCEL_SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")
 _YEAR_AND_MONTH = re.compile(r"(\d{4})[-/年](\d\d?)月?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
 _NAMED_MONTH = re.compile(r"(?:(\d\d?)[ -])?([a-z]{3})[a-z]*\.?[ -](?:(\d\d?),? )?(\d{4})")
+_EXCEL_SHORT = re.compile(r"(\d\d?)-([a-z]{3})-(\d\d)")
+"""As in 1-Apr-24. Excel takes the years up to 29 for this century's."""
+_TWO_SCALES = re.compile(r"([\d,]+[万億])(\d.*)")
 
 
 def _plain(text: str) -> str:
@@ -60,6 +64,8 @@ def number(text: str, decimal_comma: bool = False) -> float | None:
     text = _plain(text)
     if text.lstrip("+-") in MISSING | {"inf", "infinity", "#div/0!"}:
         return None
+    if parts := _TWO_SCALES.fullmatch(text):  # As in 1万5000円.
+        return sum(number(part, decimal_comma) or 0 for part in parts.groups())
     bracketed = text.startswith("(") and text.endswith(")")
     found = _NUMBER[decimal_comma].fullmatch(text[1:-1] if bracketed else text)
     if not found or not (found["whole"] or found["fraction"]):
@@ -102,6 +108,9 @@ def _calendar_day(text: str, day_first: bool | None) -> date:
         return date(int(found[4]), int(month), int(day))
     if found := _NAMED_MONTH.fullmatch(text):
         return date(int(found[4]), MONTHS.index(found[2]) + 1, int(found[1] or found[3] or 1))
+    if found := _EXCEL_SHORT.fullmatch(text):
+        year = int(found[3])
+        return date(year + (2000 if year < 30 else 1900), MONTHS.index(found[2]) + 1, int(found[1]))
     raise ValueError(text)
 
 
@@ -109,8 +118,8 @@ def _since_midnight(clock: re.Match[str]) -> float:
     hour, minute = int(clock["hour"]), int(clock["minute"])
     if hour > 47 or minute > 59:  # Hours past 24 are the next morning, as timetables write them.
         raise ValueError(clock[0])
-    if clock["half"]:
-        hour = hour % 12 + 12 * (clock["half"] == "pm")
+    if half := clock["half"] or clock["half_first"]:
+        hour = hour % 12 + 12 * (half in ("pm", "午後"))
     offset = timedelta(hours=int(clock["hours"] or 0), minutes=int(clock["minutes"] or 0))
     local = timedelta(hours=hour, minutes=minute, seconds=float(clock["second"] or 0))
     return (local + offset if clock["sign"] == "-" else local - offset).total_seconds()

@@ -9,20 +9,24 @@ import polars as pl
 
 from modelyard.errors import UserError
 from modelyard.tables import cells
+from modelyard.tables.decimal_marks import EITHER_MARK
 from modelyard.tables.table import Array, Table
 
-ColumnType = Literal["number", "decimal_comma", "boolean", "date", "date_dmy", "date_mdy", "category", "text", "id"]
+ColumnType = Literal[
+    "number", "decimal_point", "decimal_comma", "boolean", "date", "date_dmy", "date_mdy", "category", "text", "id"
+]
 T = TypeVar("T")
 
 PARSERS: dict[ColumnType, Callable[[str], float | None]] = {
     "number": cells.number,
+    "decimal_point": cells.number,
     "decimal_comma": partial(cells.number, decimal_comma=True),
     "boolean": cells.truth,
     "date": cells.moment,
     "date_dmy": partial(cells.moment, day_first=True),
     "date_mdy": partial(cells.moment, day_first=False),
 }
-NUMBERS: tuple[ColumnType, ...] = ("number", "decimal_comma")
+NUMBERS: tuple[ColumnType, ...] = ("number", "decimal_comma", "decimal_point")
 DATES: tuple[ColumnType, ...] = ("date", "date_dmy", "date_mdy")
 PLAIN_TYPES = {pl.String, pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32}
 UNITS_A_SECOND = {"D": 1 / 86400, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -64,7 +68,7 @@ def spelling_of(texts: list[str], preferred: ColumnType) -> ColumnType | None:
 
     if reads_all(preferred):
         return preferred
-    others = [other for family in (NUMBERS, DATES[1:]) for other in family if _same_family(other, preferred)]
+    others = [other for family in (NUMBERS[:2], DATES[1:]) for other in family if _same_family(other, preferred)]
     fitting = [other for other in others if other != preferred and reads_all(other)]
     return fitting[0] if len(fitting) == 1 else None
 
@@ -81,10 +85,29 @@ def numbers(table: Table, name: str, column_type: ColumnType = "number") -> Arra
         moments = column.to_numpy()
         seconds = moments.astype(np.int64) / UNITS_A_SECOND[np.datetime_data(moments.dtype)[0]]
         return np.where(np.isnat(moments), np.nan, seconds)
+    column_type = spelling_in_file(table, name, column_type)
     values = None if column_type in DATES else _already_numbers(column, column_type)
     if values is None:
         values = _parsed(table, name, column_type)
     return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+
+
+def spelling_in_file(table: Table, name: str, column_type: ColumnType) -> ColumnType:
+    """A file's own decimal mark goes before that of the file which gave a column its type."""
+    shown: ColumnType = "decimal_comma" if table.decimal_mark == "," else "number"
+    if not table.decimal_mark or column_type not in NUMBERS[:2] or (column := table[name]).dtype != pl.String:
+        return column_type
+    if (shown == column_type and table.decimal_mark != "unclear") or not (
+        either := column.str.contains(EITHER_MARK)
+    ).any():
+        return column_type
+    if table.decimal_mark != "unclear":
+        return column_type if any(unreadable(distinct_texts(column), shown)) else shown
+    if column_type == "number" and (either == column.str.contains("[.,]")).all():
+        cause = f"In {column.filter(either)[0]!r}, the mark could stand before decimals or between thousands."
+        fix = f"Save the table as .xlsx, or train with `types: {{{name}: decimal_comma}}` (or decimal_point)."
+        raise table.cell_error(name, either.arg_true()[0], cause, fix)
+    return column_type
 
 
 def plain_numbers(table: Table, names: list[str]) -> Array | None:
@@ -96,6 +119,8 @@ def plain_numbers(table: Table, names: list[str]) -> Array | None:
     if not types <= PLAIN_TYPES:
         return None
     if pl.String in types:
+        if table.decimal_mark in (",", "unclear"):
+            return None
         frame, empty_cells = frame.cast(pl.Float64, strict=False), frame.null_count()
         if not frame.null_count().equals(empty_cells):
             return None
@@ -111,7 +136,7 @@ def _already_numbers(column: pl.Series, column_type: ColumnType) -> Array | None
         return column.cast(pl.Float64).to_numpy()
     if dtype == pl.Duration:
         return column.dt.total_seconds(fractional=True).to_numpy()
-    if dtype == pl.String and column_type == "number":
+    if dtype == pl.String and column_type in ("number", "decimal_point"):
         plain = column.cast(pl.Float64, strict=False)
         return plain.to_numpy() if plain.null_count() == column.null_count() else None
     return None

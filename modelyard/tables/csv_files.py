@@ -14,10 +14,12 @@ import numpy as np
 import polars as pl
 
 from modelyard.errors import UserError
+from modelyard.tables.decimal_marks import decimal_mark
 from modelyard.tables.layout import HEAD_ROWS, filled, header_at, named_columns
 from modelyard.tables.table import Table
 
 ENCODINGS = ["utf_8", "utf_16", "cp932", "cp1252"]
+BYTE_ORDER_MARKS = {codecs.BOM_UTF16_LE: "utf_16", codecs.BOM_UTF16_BE: "utf_16", codecs.BOM_UTF8[:2]: "utf-8-sig"}
 BLOCK_BYTES = 1 << 21
 LONGEST_ROW_BYTES = 1_000_000
 
@@ -32,8 +34,8 @@ def encoding_of(path: Path) -> str:
     import charset_normalizer
 
     with opened(path) as file:
-        if file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            return "utf_16"
+        if declared := BYTE_ORDER_MARKS.get(file.read(2)):
+            return declared
         file.seek(0)
         # Only lines beyond ASCII tell encodings apart, and the first may come late in the file.
         lines = iter(lambda: file.readline(LONGEST_ROW_BYTES), b"")
@@ -64,10 +66,24 @@ def _header(head: str, source: str) -> tuple[int, str, list[str]]:
     return position + 1, delimiter, [name.strip() for name in readings[delimiter][position]]
 
 
-def _ends_with_quote(path: Path) -> bool:
-    with opened(path) as file:
-        file.seek(max(0, file.seek(0, io.SEEK_END) - 64))
-        return file.read().rstrip(b"\r\n\0").endswith(b'"')
+def _has_line_break(texts: Any) -> bool:
+    """Of an Arrow column, whose characters lie in its last buffer."""
+    return len(texts) > 0 and b"\n" in bytes(texts.buffers()[-1] or b"")
+
+
+def _refuse_runaway_quotes(path: Path, encoding: str, delimiter: str, source: str) -> None:
+    """A quote that opens a cell and is not meant to would swallow the rows up to the next quote, or to the end."""
+    with io.TextIOWrapper(opened(path), encoding, newline="") as file:
+        rows = csv.reader(file, delimiter=delimiter, strict=True)
+        for number in itertools.count(1):
+            first_line = rows.line_num + 1
+            try:
+                if next(rows, None) is None:
+                    return
+            except csv.Error as error:
+                if rows.line_num > first_line or "end of data" in str(error):
+                    cause = "A quote opens in this row and never closes, which swallows the rows after it."
+                    raise UserError(f"{source}, row {number}", cause, "Close it or remove it.") from None
 
 
 def batches(path: Path, source: str) -> Iterator[Table]:
@@ -108,18 +124,19 @@ def batches(path: Path, source: str) -> Iterator[Table]:
                 strings_can_be_null=True,
             ),
         )
-        done, last_cells = header_row, tuple[str | None, ...]()
+        done, has_line_breaks = header_row, False
         for batch in itertools.chain(reader, [reader.schema.empty_table()]):
             frame = pl.DataFrame(batch).rename(named)
             numbers = np.arange(done, done + len(frame) + len(blank)) + 1
             numbers = numbers[~np.isin(numbers, blank)][: len(frame)]
+            if done == header_row:
+                mark = decimal_mark(frame, delimiter)
             if len(frame) or done == header_row:
-                yield Table(frame, source, numbers, delimiter)
+                yield Table(frame, source, numbers, delimiter, mark)
             done = numbers[-1] if len(frame) else done
-            last_cells = frame.row(-1) if len(frame) else last_cells
-        if any("\n" in (cell or "") for cell in last_cells[-1:]) and not _ends_with_quote(path):
-            cause = "A quote opens in this row and never closes, which swallows the rest of the file."
-            raise UserError(f"{source}, row {done}", cause, "Close it or remove it.")
+            has_line_breaks = has_line_breaks or any(map(_has_line_break, batch.columns))
+        if has_line_breaks:
+            _refuse_runaway_quotes(path, encoding, delimiter, source)
     except pa.ArrowException as error:
         if "straddl" in str(error):
             cause = f"A row is over {LONGEST_ROW_BYTES // 10**6} MB long, or a quote never closes."

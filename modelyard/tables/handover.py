@@ -1,9 +1,11 @@
 """Tables on their way from one step to the next."""
 
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
+from modelyard.tables.decimal_marks import DecimalMark
 from modelyard.tables.table import Table
 
 UNIT = "__unit__"
@@ -13,13 +15,15 @@ ROW = "__row__"
 
 def save_table(table: Table, folder: Path, name: str) -> None:
     numbered = table.frame.with_columns(pl.Series(ROW, table.row_numbers))
-    numbered.write_parquet(folder / f"{name}.parquet", compression="lz4", metadata={"source": table.source})
+    about = {"source": table.source, "decimal_mark": table.decimal_mark}
+    numbered.write_parquet(folder / f"{name}.parquet", compression="lz4", metadata=about)
 
 
 def load_table(folder: Path, name: str) -> Table:
     with (folder / f"{name}.parquet").open("rb") as file:
-        frame, source = pl.read_parquet(file), pl.read_parquet_metadata(file)["source"]
-    return Table(frame.drop(ROW), source, frame[ROW].to_numpy())
+        frame, about = pl.read_parquet(file), pl.read_parquet_metadata(file)
+    mark = cast(DecimalMark, about["decimal_mark"])
+    return Table(frame.drop(ROW), about["source"], frame[ROW].to_numpy(), decimal_mark=mark)
 
 
 def has_table(folder: Path, name: str) -> bool:

@@ -13,8 +13,12 @@ from modelyard.words import tell
 
 HEAD_ROWS = 50
 UNIT = re.compile(r"\D{1,12}")
+FIGURE = re.compile(r"\W{0,2}\d")
+KNOWN_UNIT = re.compile(r"(?i)\W.*|[kcm]?[gml]|m[²2]|s|h|min|years?|eur|usd|gbp|jpy|yen|[千万]?円|[人個歳回件]")
+SUMMARIES = frozenset(["average", "mean", "count", "min", "max", "平均", "件数", "最大", "最小"])
+MOST_CLOSING_ROWS = 5
 TOTALS = frozenset(
-    ["total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale", "合計", "総計", "計"]
+    ["total", "totals", "grandtotal", "sum", "summe", "gesamt", "totaal", "totale", "合計", "総計", "計"]
 )
 
 
@@ -22,14 +26,32 @@ def filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def header_at(rows: Sequence[Sequence[str]]) -> int:
-    """Titles above the header fill too few cells to be it."""
-    widest, usual = max(map(filled, rows)), statistics.mode(len(row) for row in rows if filled(row))
-    full = [number for number, row in enumerate(rows) if filled(row) > widest / 2]
-    is_title = (
-        len(full) > 2 and len(rows[full[0]]) < usual and not any(cell.strip()[:1].isdigit() for cell in rows[full[1]])
+def _is_figure(cell: str) -> bool:
+    return bool(FIGURE.match(cell.strip()))
+
+
+def _names_figures(rows: Sequence[Sequence[str]], number: int) -> bool:
+    """Whether the row has no figures of its own, and a word above a column of them."""
+    below = [row for row in rows[number + 1 :] if filled(row)]
+    return not any(map(_is_figure, rows[number])) and any(
+        2 * sum(_is_figure(row[place]) for row in below if place < len(row)) > len(below)
+        for place, cell in enumerate(rows[number])
+        if cell.strip().lower() not in MISSING
     )
-    return full[is_title]
+
+
+def header_at(rows: Sequence[Sequence[str]]) -> int:
+    """Titles above the header fill fewer cells than it does. So may the header, over a row with a side note."""
+    counts = {number: count for number, row in enumerate(rows) if (count := filled(row))}
+    first, *later = (number for number, count in counts.items() if count > max(counts.values()) / 2)
+    while later and counts[first] < counts[later[0]] and _names_figures(rows, later[0]):
+        first = later.pop(0)
+    above = max((number for number in counts if number < first), default=None)
+    if above is not None and any(map(_is_figure, rows[first])) and _names_figures(rows, above):
+        # A frame's index has no name.
+        named = counts[above] + (not rows[above][0].strip())
+        return above if named >= statistics.median_low(list(counts.values())[list(counts).index(first) :]) else first
+    return first
 
 
 def named_columns(header: Sequence[str], place: str) -> dict[int, str]:
@@ -53,6 +75,9 @@ def without_units(table: Table) -> Table:
     first = {name: text for name, cell in cells.items() if (text := str(cell or "").strip())}
     if not first or not all(UNIT.fullmatch(text) and text.lower() not in MISSING - {"-"} for text in first.values()):
         return table
+    words = [text for text in first.values() if text != "-"]
+    if len(words) < 2 and not any(map(KNOWN_UNIT.fullmatch, words)):  # One odd word is more likely a mistyped cell.
+        return table
     below = table.frame[1:HEAD_ROWS].select(
         pl.col(name).cast(pl.String).str.contains(r"^\W{0,2}\d").mean() for name in first
     )
@@ -63,16 +88,30 @@ def without_units(table: Table) -> Table:
 
 
 def without_totals(table: Table) -> Table:
-    """A last row that starts with "Total", in a column that says so nowhere else, and goes on only in figures."""
-    if len(table) < 2:
-        return table
-    cells = [(name, str(cell).strip()) for name, cell in table.frame.row(-1, named=True).items() if cell is not None]
-    cells = [(name, text) for name, text in cells if text]
-    if not cells or header_key(cells[0][1]).rstrip(":") not in TOTALS:
-        return table
-    if (table.frame[cells[0][0]].cast(pl.String) == cells[0][1]).sum() > 1:
-        return table
-    if not all(text == "-" or any(map(str.isdigit, text)) for _, text in cells[1:]):
-        return table
-    tell(f"{table.source}, row {table.row_numbers[-1]}: this is a line of totals, so it is left out.")
-    return table.take(np.arange(len(table) - 1))
+    """Without a last line of totals, and any averages and notes under it."""
+    for position in range(len(table) - 1, max(0, len(table) - 1 - MOST_CLOSING_ROWS), -1):
+        row = table.frame.row(position, named=True)
+        cells = {name: text for name, cell in row.items() if cell is not None and (text := str(cell).strip())}
+        label = re.sub(r"[\s:]", "", header_key(next(iter(cells.values()), "")))
+        if label in TOTALS and _is_total(table.frame[:position], cells):
+            tell(f"{table.source}, row {table.row_numbers[position]}: the table ends above this line of totals.")
+            return table.take(np.arange(position))
+        if len(cells) > 1 and label not in SUMMARIES:
+            break
+    return table
+
+
+def _is_total(above: pl.DataFrame, cells: dict[str, str]) -> bool:
+    """It goes on only in figures, and its column says "Total" nowhere else. A firm of that name has usual figures."""
+    (column, label), *figures = cells.items()
+    if (above[column].cast(pl.String) == label).any():
+        return False
+    if not all(text == "-" or any(map(str.isdigit, text)) for _, text in figures):
+        return False
+    return len(cells) < above.width or any(_tops(above[name], text) for name, text in figures)
+
+
+def _tops(column: pl.Series, text: str) -> bool:
+    """Whether the figure could be a sum of the column. That cannot be ruled out unless all are plain and positive."""
+    values = pl.concat([column.cast(pl.String).drop_nulls(), pl.Series([text])]).cast(pl.Float64, strict=False)
+    return values.has_nulls() or bool((values < 0).any() or (values <= values[-1]).all())

@@ -16,6 +16,7 @@ import polars as pl
 from modelyard import locations
 from modelyard.errors import UserError, quoted
 from modelyard.tables import csv_files
+from modelyard.tables.decimal_marks import DecimalMark
 from modelyard.tables.layout import without_empty_rows, without_totals, without_units
 from modelyard.tables.parts import format_of, partition_of, parts_of, sheet_of
 from modelyard.tables.sheets import read_sheet
@@ -36,7 +37,19 @@ def read_table(source: Any) -> Table:
         last = int(numbers[-1].max(initial=last))
     frames = [batch.frame for batch in batches]
     frame = frames[0] if len(frames) == 1 else pl.concat(frames, how="vertical_relaxed", rechunk=True)
-    return Table(frame, str(source), np.concatenate(numbers), batches[0].delimiter, tuple(offsets.items()))
+    delimiter, mark = batches[0].delimiter, _shared_mark(batches)
+    return Table(frame, str(source), np.concatenate(numbers), delimiter, mark, tuple(offsets.items()))
+
+
+def _shared_mark(batches: list[Table]) -> DecimalMark:
+    """Parts become one column of text, so all must write their numbers alike."""
+    marks = {batch.decimal_mark: batch for batch in batches}
+    if (doubtful := marks.get(",", marks.get("unclear"))) is not None:
+        for other in batches:
+            if other.delimiter != doubtful.delimiter or {other.decimal_mark, doubtful.decimal_mark} == {".", ","}:
+                cause = f"This part and {doubtful.source} may not have the same decimal mark."
+                raise UserError(other.source, cause, "Export all parts with the same settings.")
+    return max(marks, key=["", "unclear", ".", ","].index)
 
 
 def read_batches(source: str | os.PathLike[str]) -> Iterator[Table]:

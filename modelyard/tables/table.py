@@ -16,6 +16,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from modelyard.errors import UserError, quoted, suggestion
+from modelyard.tables.decimal_marks import DecimalMark
 
 Array = NDArray[Any]
 MOST_COLUMNS = 2000
@@ -65,6 +66,7 @@ class Table:
     row_numbers: Array
     """As a spreadsheet numbers a file's rows; from 1 in Parquet files and frames."""
     delimiter: str = ""
+    decimal_mark: DecimalMark = ""
     parts: tuple[tuple[str, int], ...] = ()
     """Of a table in several files: each one, and what was added to its row numbers."""
     has_unrelated_rows: bool = False
@@ -151,8 +153,7 @@ def _series(name: str, column: Any) -> pl.Series:
 
 def frame_of(block: Array, names: list[str]) -> pl.DataFrame:
     """From (rows, columns) floats, with null for NaN. For many columns, it is ten times as quick as a series each."""
-    frame = pl.Series(block).arr.to_struct(names).struct.unnest()
-    return frame.fill_nan(None) if np.isnan(block).any() else frame
+    return pl.Series(block.ravel(), nan_to_null=True).reshape(block.shape).arr.to_struct(names).struct.unnest()
 
 
 def series_of(name: str, values: list[Any]) -> pl.Series:
@@ -163,4 +164,7 @@ def series_of(name: str, values: list[Any]) -> pl.Series:
     largest = max(map(abs, filter(None, values)), default=0) if types <= {int, float} else math.inf
     if largest < (2**63 if types == {int} else 2**53):
         return pl.Series(name, values, pl.Int64 if types == {int} else pl.Float64, strict=False)
+    if float in types and any(isinstance(value, str) and re.search(r"\d,\d", value) for value in values):
+        # A fourth decimal keeps the number 1.234 from passing for a thousand and more, as it would beside "2,5".
+        values = [re.sub(r"\.\d{3}$", r"\g<0>0", str(value)) if type(value) is float else value for value in values]
     return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)

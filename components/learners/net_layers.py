@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 from torch import Tensor
 
 from modelyard.components.features.fitting import is_skewed
-from modelyard.components.learners.graphs import serialized
+from modelyard.components.learners.graph_writer import serialized
 from modelyard.tables.table import Array
 
 SAMPLE = 20_000

@@ -1,6 +1,6 @@
 """Generate Japanese TV listings with invented titles.
 
-    python -m modelyard.components.linker.listings ROWS MASTERS FILE
+    python -m modelyard.components.linker.generated_listings ROWS MASTERS FILE
 
 They have seasons, reruns with masters of their own, regional variants, overruns, and programmes that start late.
 """

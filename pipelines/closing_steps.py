@@ -12,19 +12,19 @@ from modelyard.pipelines.status import announce, emit, shared, step
 from modelyard.registry import deployment
 from modelyard.registry.edit_log import EditLog
 from modelyard.registry.names import load_champion
-from modelyard.registry.promotion import Candidate, register_and_gate
+from modelyard.registry.registering import Candidate, register_and_gate
 from modelyard.tables.parts import format_of
 from modelyard.tables.reading import read_batches
 from modelyard.tables.writing import write_table
 from modelyard.words import tell
 
 
-def register(run: str, parts: list[str], model: Path, refitted: Path, rows: Path, evaluation: Path) -> str:
+def register(run: str, parts: list[str], model: Path, shipped: Path, rows: Path, evaluation: Path) -> str:
     announce(parts)
     with step(step_names.REGISTER):
         record = json.loads(run)
         job, found = job_from_json(record["job"]), Evaluation(*json.loads(evaluation.read_text()))
-        shipped = refitted if is_model_folder(refitted) else model
+        shipped = shipped if is_model_folder(shipped) else model
         done = register_and_gate(Candidate(job, record["digests"], found, model, shipped, rows), record["started"])
         verdict = {"promoted": done.verdict.promoted, "verdict": done.verdict.outcome, "reason": done.verdict.reason}
         result = {"name": job.name, "version": done.version, **verdict, "metrics": found.metrics, "run_id": done.run_id}

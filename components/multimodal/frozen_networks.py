@@ -8,7 +8,7 @@ import torch
 from PIL.Image import Image, Resampling
 from torch.nn import functional
 
-from modelyard.components.learners.descent import device
+from modelyard.components.learners.device import device
 from modelyard.components.multimodal import encoders
 from modelyard.components.multimodal.job import LINEAR, CatalogJob
 from modelyard.tables.table import Array

@@ -58,7 +58,7 @@ class Registered(NamedTuple):
 
 def register_and_gate(candidate: Candidate, started: float) -> Registered:
     job, digests, metrics = candidate.job, candidate.digests, candidate.evaluation.metrics
-    check_limits(job, metrics)
+    check_limits(job, [*metrics, *candidate.evaluation.unmeasured])
     model = load_folder(candidate.evaluated)
     with store.connected() as client:
         run_id, status = record_run(client, job, digests, candidate.evaluation, started), "FAILED"

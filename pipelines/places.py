@@ -1,0 +1,5 @@
+"""Where a pipeline can run."""
+
+from typing import Literal
+
+RunsOn = Literal["local", "vertex", "kubeflow"]
