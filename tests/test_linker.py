@@ -143,9 +143,9 @@ def test_one_master_and_few_records_still_train():
     assert model.predict(PAST[:3])["candidate_1"].to_list() == ["only"] * 3
 
 
-def test_a_master_that_is_always_right_is_linked():
+def test_a_master_that_is_always_right_gets_a_high_confidence():
     rows = PAST[:1500].with_columns(master_id=pl.lit("only"), title=pl.lit("ニュース"), summary=None)
-    assert fit(data=rows).predict(rows[-3:])["master"].to_list() == ["only"] * 3
+    assert fit(data=rows).predict(rows[-3:])["confidence_1"].min() > 0.9
 
 
 def test_an_end_before_its_start_is_named_by_row(capsys):

@@ -18,7 +18,7 @@ from shop import catalog_job, products
 import modelyard
 from modelyard import UserError
 from modelyard.components.linker.generated_listings import listings
-from modelyard.registry import promotion, store
+from modelyard.registry import registering, store
 from modelyard.registry.ledger import Ledger
 
 QUANTITY = {"kind": "quantity", "target": "pairs", "members": ["lightgbm"], "id": "customer_id", "ignore": ["socks"]}
@@ -63,7 +63,7 @@ def made(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("made"))
         patch.setenv("MODELYARD_HOME", "none")
-        return [candidate(customers(3000)[:rows], thresholds=[1, 3], **QUANTITY) for rows in (200, 500, 1200, 3000)]
+        return [candidate(customers(3000)[:rows], thresholds=[1, 3], **QUANTITY) for rows in (300, 600, 1200, 3000)]
 
 
 def renamed(made, name, **settings):
@@ -160,7 +160,7 @@ def name(request, monkeypatch):
 
 
 def test_of_runs_that_race_one_wins_and_the_rest_are_judged_again(made, name, monkeypatch):
-    together, judge, rivals = threading.Barrier(3), promotion.judge, []
+    together, judge, rivals = threading.Barrier(3), registering.judge, []
 
     def judge_together(job, challenger, rival, held_out):
         rivals.append(rival and rival.version)
@@ -168,10 +168,10 @@ def test_of_runs_that_race_one_wins_and_the_rest_are_judged_again(made, name, mo
             together.wait(60)
         return judge(job, challenger, rival, held_out)
 
-    monkeypatch.setattr(promotion, "judge", judge_together)
+    monkeypatch.setattr(registering, "judge", judge_together)
     with ThreadPoolExecutor(3) as pool, monkeypatch.context() as patch:
         patch.setattr(os, "environ", os.environ.copy())
-        done = list(pool.map(lambda one: promotion.register_and_gate(renamed(one, name), 0), made[1:]))
+        done = list(pool.map(lambda one: registering.register_and_gate(renamed(one, name), 0), made[1:]))
     moves = modelyard.history(name)
     assert rivals.count(None) == 3
     assert len(rivals) >= 5

@@ -29,7 +29,7 @@ def class_codes(random: Generator, rows: int) -> Array:
     shares = random.dirichlet(np.full(count, _spread(random, 0.4, 200)))
     if random.random() < 0.12:  # Codes are sometimes given out by frequency.
         shares = np.sort(shares)[::-1]
-    codes = np.arange(count) + random.integers(2)
+    codes = np.arange(count) + random.choice([0, 1, -(count // 2)], p=[0.47, 0.47, 0.06])  # As in -1, 0, 1.
     if random.random() < 0.15:  # Retired classes leave gaps.
         codes = np.sort(random.choice(count + 1 + random.integers(count), count, replace=False))
     elif random.random() < 0.08:
@@ -57,11 +57,18 @@ def measurements(random: Generator, rows: int) -> Array:
     return np.asarray(values.round() * step if random.random() < 0.8 else values)
 
 
+def whole_measures(random: Generator, rows: int) -> Array:
+    """Ages, years and scores: a few dozen neighbouring whole numbers, in one hump that may lean or be cut off."""
+    shares = random.beta(_spread(random, 1.2, 8), _spread(random, 1.2, 12), rows)
+    return np.asarray((shares * _spread(random, 15, 100)).round() + random.choice([0, 1, 18, 1950]))
+
+
 GENERATORS: list[tuple[Callable[[Generator, int], Array], float, bool]] = [
     (class_codes, 0.45, False),
     (ratings, 0.08, False),
     (counts, 0.17, True),
-    (measurements, 0.30, True),
+    (measurements, 0.23, True),
+    (whole_measures, 0.07, True),
 ]
 """Each with its share of the targets, and whether it makes a quantity."""
 

@@ -1,6 +1,8 @@
 """LightGBM's and scikit-learn's trees as an ONNX graph."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,26 +27,39 @@ class Tree(NamedTuple):
 
 def booster_trees(model_text: str, outputs: int) -> Iterator[Tree]:
     """The trees in LightGBM's text format, which takes the outputs in turn."""
-    blocks = model_text.split("\nend of trees")[0].split("\nTree=")[1:]
-    for number, block in enumerate(blocks):
-        fields = dict(line.split("=", 1) for line in block.splitlines()[1:] if line)
-        feature, cut, decision, left, right, leaves = (
-            np.array(fields[name].split(), np.float64)
-            for name in ("split_feature", "threshold", "decision_type", "left_child", "right_child", "leaf_value")
-        )
-        splits, none = len(feature), np.full(len(leaves), -1)
-        # A negative child names a leaf. Leaves are numbered here after the splits.
-        left, right = (np.append(np.where(child < 0, splits - child - 1, child), none) for child in (left, right))
-        knows_missing, defaults_left = decision.astype(int) >> 2 == 2, decision.astype(int) & 2 > 0
+
+    def field(name: str) -> Array:
+        """Of all trees at once, since a small table can have a hundred thousand tiny ones."""
+        return np.array(" ".join(re.findall(rf"\n{name}=(.*)", model_text)).split(), np.float64)
+
+    splits = field("num_leaves").astype(int) - 1
+    sizes = 2 * splits + 1
+    is_split = _places(sizes) < np.repeat(splits, sizes)  # Leaves are numbered here after the splits.
+
+    def by_node(of_splits: Array, of_leaves: Array | int) -> Array:
+        nodes = np.empty(len(is_split), of_splits.dtype)
+        nodes[is_split], nodes[~is_split] = of_splits, of_leaves
+        return nodes
+
+    def children(name: str) -> Array:
+        child = field(name).astype(int)  # A negative one names a leaf.
+        return by_node(np.where(child < 0, np.repeat(splits, splits) - child - 1, child), -1)
+
+    cut, decision = field("threshold"), field("decision_type").astype(int)
+    knows_missing, defaults_left = decision >> 2 == 2, decision & 2 > 0
+    feature, cuts = by_node(field("split_feature").astype(int), -1), by_node(cut, -1)
+    left, right = children("left_child"), children("right_child")
+    missing_goes_left = by_node(np.where(knows_missing, defaults_left, cut >= 0), 0)
+    values = by_node(np.zeros(len(cut)), field("leaf_value"))[:, None]
+    for number, own in enumerate(starmap(slice, pairwise([0, *np.cumsum(sizes).tolist()]))):
         yield Tree(
-            np.append(feature, none).astype(int),
-            np.append(cut, none),
-            left.astype(int),
-            right.astype(int),
-            np.append(np.where(knows_missing, defaults_left, cut >= 0), none * 0),
-            np.append(np.zeros(splits), leaves)[:, None],
-            number % outputs,
+            feature[own], cuts[own], left[own], right[own], missing_goes_left[own], values[own], number % outputs
         )
+
+
+def _places(sizes: Array) -> Array:
+    """Each node's number within its tree."""
+    return np.asarray(np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes))
 
 
 def forest_trees(forest: Any) -> Iterator[Tree]:
@@ -107,9 +122,9 @@ def chain_to_onnx(trees: Sequence[Tree], inputs: int, positions: int) -> bytes:
 def _summing(trees: Sequence[Tree], source: str, result: str, outputs: int) -> NodeProto:
     *by_node, first_outputs = zip(*trees, strict=True)
     feature, cut, left, right, missing_goes_left, values = map(np.concatenate, by_node)
-    sizes = [len(tree.left) for tree in trees]
+    sizes = np.array([len(tree.left) for tree in trees])
     tree_ids = np.repeat(np.arange(len(trees)), sizes)
-    node_ids = np.concatenate([np.arange(size) for size in sizes])
+    node_ids = _places(sizes)
     is_leaf = left < 0
     leaf, output = np.nonzero(is_leaf[:, None] & ((values != 0) | (values.shape[1] == 1)))
     node = helper.make_node("TreeEnsembleRegressor", [source], [result], domain="ai.onnx.ml", n_targets=outputs)

@@ -1,5 +1,6 @@
 """The frozen networks, behind one interface: pictures or texts go in, and raw features come out."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -22,13 +23,7 @@ class Network(Protocol):
 
 def load_network(job: CatalogJob) -> Network:
     folder = encoders.folder_of(job)
-    if job.encoder == LINEAR:
-        return Vgg16(folder)
-    try:
-        return HubNetwork(folder, encoders.reads_text(job))
-    except (OSError, ValueError) as error:
-        cause = f"transformers cannot load it as an image model ({str(error).splitlines()[0][:200]})."
-        raise job.error("encoder", cause, "Name one with safetensors weights and an image processor.") from None
+    return Vgg16(folder) if job.encoder == LINEAR else HubNetwork(job, folder)
 
 
 def batch_size() -> int:
@@ -48,26 +43,39 @@ def _unit(features: torch.Tensor) -> Array:
 
 
 class HubNetwork:
-    def __init__(self, folder: Path, reads_text: bool) -> None:
+    def __init__(self, job: CatalogJob, folder: Path) -> None:
+        self.job, self.folder, self.reads_text = job, folder, encoders.reads_text(job)
+        self.processor = self._loaded("AutoImageProcessor")
+        self.model = self._loaded("AutoModel", dtype=_precision(), use_safetensors=True).to(device()).eval()
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """It takes two seconds to load, and captions do without it."""
+        return self._loaded("AutoTokenizer")
+
+    def _loaded(self, part: str, **options: Any) -> Any:
         import transformers
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        options: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
-        self.processor = transformers.AutoImageProcessor.from_pretrained(folder, **options)
-        model = transformers.AutoModel.from_pretrained(folder, dtype=_precision(), use_safetensors=True, **options)
-        self.model = model.to(device()).eval()
-        self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **options) if reads_text else None
+        try:
+            loader = getattr(transformers, part)
+            return loader.from_pretrained(self.folder, trust_remote_code=False, local_files_only=True, **options)
+        except (OSError, ValueError) as error:
+            cause = f"transformers cannot load it as an image model ({str(error).splitlines()[0][:200]})."
+            raise self.job.error(
+                "encoder", cause, "Name one with safetensors weights and an image processor."
+            ) from None
 
     @torch.inference_mode()
     def photos(self, pictures: list[Image]) -> Array:
         """The pooled vector, then the mean of an early layer, which still knows colours, textures and logos."""
         inputs = self.processor(images=pictures, return_tensors="pt").to(device(), self.model.dtype)
-        look = self.model.get_image_features if self.tokenizer else self.model
+        look = self.model.get_image_features if self.reads_text else self.model
         output = look(**inputs, output_hidden_states=True)
         early = output.hidden_states[len(output.hidden_states) // 4].float()
         # A model that was saved without its pooler would get one with random weights.
-        has_own_pooler = self.tokenizer or early.ndim == 4
+        has_own_pooler = self.reads_text or early.ndim == 4
         pooled = output.pooler_output if has_own_pooler else output.last_hidden_state[:, 0]
         return np.hstack([_unit(pooled), _unit(early.mean((2, 3) if early.ndim == 4 else 1))])
 
