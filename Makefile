@@ -8,7 +8,7 @@ demo: .venv/installed
 
 # The tests start hundreds of processes, which should not each compile the code.
 test: .venv/installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # Needs buildah or Docker. BASE_IMAGE and BUILD_OPTIONS are passed on to the builds.
 test-images: .venv/installed-dev

@@ -28,7 +28,9 @@ InLanguage = Annotated[Language, typer.Option(help="The report's language.")]
 
 
 def refuse_overwriting(source: str, output: str) -> None:
-    if source == output or (Path(source).exists() and Path(output).exists() and Path(source).samefile(output)):
+    from modelyard.tables.parts import parts_of
+
+    if any(part == output or Path(part).resolve() == Path(output).resolve() for part in parts_of(source)):
         raise UserError(output, "This is the input file.", "Write to another path.")
 
 

@@ -17,6 +17,7 @@ from modelyard.job_file import job_from_settings
 from modelyard.kinds import kind_named
 from modelyard.model_format import Files, read_model, write_model
 from modelyard.storage import digest
+from modelyard.tables.columns import ColumnType
 from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Array, Table, find_header, frame_of, is_pandas
 from modelyard.words import Words, tell
@@ -53,6 +54,8 @@ class Model(ABC):
 
     def __init__(self, job: Job, files: Files) -> None:
         self.job, self.files = job, files
+        self.relied_on: dict[str, ColumnType] = {}
+        """The columns, with their types, that an input must not leave blank throughout."""
 
     def __repr__(self) -> str:
         return f"<modelyard {self.job.kind} model over {len(self.columns)} columns>"
@@ -153,7 +156,7 @@ class Model(ABC):
 
         `explain` adds each row's top three reasons.
         """
-        [(table, answers)] = self.answer([Table.of(frame, columns=self.columns)], explain)
+        [(table, answers)] = self.answer([Table.of(frame, columns=self.columns + self.optional_columns)], explain)
         return cast(Frame, self._pandas(frame, answers) if is_pandas(frame) else self._polars(table, answers))
 
     def predict_batches(self, batches: Iterable[Table], explain: bool = False) -> Iterator[pl.DataFrame]:

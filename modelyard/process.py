@@ -29,3 +29,8 @@ def expect_short_life() -> None:
     """For commands and steps: collecting garbage during big imports and at exit takes a third of their time."""
     gc.set_threshold(200_000, 50, 50)
     atexit.register(gc.freeze)
+
+
+def expect_long_life() -> None:
+    """For servers, where a failed request's rows lie in a cycle with its traceback until garbage is collected."""
+    gc.set_threshold(2000, 10, 10)

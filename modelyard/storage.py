@@ -39,6 +39,10 @@ def written_whole(target: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def outputs_of(name: str) -> Path:
+    return home() / "outputs" / name
+
+
 def digest(content: bytes | str) -> str:
     return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
 

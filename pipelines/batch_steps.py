@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from modelyard.components.features.blanks import refusing_blank
 from modelyard.pipelines import step_names
 from modelyard.pipelines.status import emit, fan_out, step
 from modelyard.registry import names
@@ -20,9 +21,9 @@ MOST_SHARDS = 50
 def cut(model: str, table: str, shard_rows: int, pieces: Path) -> None:
     """The model is copied, with its edits, so that a promotion during the run cannot change half the answers."""
     with step(step_names.CUT):
-        names.load(model).save(pieces / MODEL)
+        (loaded := names.load(model)).save(pieces / MODEL)
         sizes: list[int] = []
-        for batch in read_batches(table):
+        for batch in refusing_blank(read_batches(table), loaded.relied_on):
             for rows in np.array_split(np.arange(len(batch)), max(1, -(-len(batch) // shard_rows))):
                 save_table(batch.take(rows), pieces, f"{len(sizes):08d}")
                 sizes.append(len(rows))
@@ -42,7 +43,9 @@ def predict(shard: str, explain: bool, pieces: Path, answers: Path) -> None:
     order = json.loads(shard)
     with step(order["step"]):
         numbers = [f"{number:08d}" for number in range(*json.loads(order["settings"]))]
-        batches = names.load(pieces / MODEL).predict_batches((load_table(pieces, name) for name in numbers), explain)
+        model = names.load(pieces / MODEL)
+        model.relied_on = {}  # `cut` has checked the whole table, and a column may be blank in one shard.
+        batches = model.predict_batches((load_table(pieces, name) for name in numbers), explain)
         answers.mkdir(parents=True, exist_ok=True)
         for name, batch in zip(numbers, batches, strict=True):
             batch.write_parquet(answers / name, compression="lz4")

@@ -1,4 +1,4 @@
-"""`fit`: the pipeline's training functions in a plain loop, with nothing recorded."""
+"""A kind's training functions in a plain loop, with nothing recorded: for `fit`, and for the pipeline's refit."""
 
 import os
 import tempfile

@@ -8,7 +8,7 @@ from typing import Any
 from modelyard import locations
 from modelyard.errors import StepError, UserError
 from modelyard.pipelines.progress import Progress, Step
-from modelyard.storage import home, written_whole
+from modelyard.storage import outputs_of, written_whole
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def failure_of(progress: Progress, where: str) -> Exception:
 
 def result_of(progress: Progress) -> RunResult:
     registered, scores = progress.first["registered"], None
-    folder, version = home() / "outputs" / registered["result"]["name"], registered["result"]["version"]
+    folder, version = outputs_of(registered["result"]["name"]), registered["result"]["version"]
     paths = {
         "report": folder / f"report-v{version}-{registered['language']}.html",
         "summary": folder / f"summary-v{version}.md",

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from google.api_core.exceptions import RetryError
 
 from modelyard.errors import UserError
-from modelyard.registry.vertex import Vertex, patient
+from modelyard.registry.vertex import ENDPOINT, Vertex, patient
 from modelyard.settings import CloudSettings
 
 CONSOLE = "https://console.cloud.google.com/vertex-ai"
@@ -62,7 +62,7 @@ class VertexPipelines:
 
     @property
     def address(self) -> str:
-        return os.environ.get("MODELYARD_VERTEX_ENDPOINT", "")
+        return os.environ.get(ENDPOINT, "")
 
     def _job(self, order: Order) -> Any:
         from google.cloud.aiplatform_v1 import PipelineJob

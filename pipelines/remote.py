@@ -78,7 +78,7 @@ def predict_remotely(arguments: dict[str, Any], on: str, cloud: CloudSettings, p
             table = changed.get("data", table)
         arguments |= {
             "model": upload(arguments["model"]) if names.is_saved(arguments["model"]) else arguments["model"],
-            "table": upload(table),
+            "table": upload(table, is_table=True),
         }
     pipeline = pipeline_named(step_names.BATCH_PIPELINE, runtime)
     _follow(platform, *_submit(platform, cloud, "predict", pipeline, arguments), progress)

@@ -17,7 +17,7 @@ class Uploader:
     def __init__(self, cloud: CloudSettings) -> None:
         self.folder = cloud.place("inputs")
 
-    def __call__(self, location: str) -> str:
+    def __call__(self, location: str, is_table: bool = False) -> str:
         """The address of a file's or a folder's copy. An address, or the name of a model, stays as it is."""
         file, mark, sheet = location.partition("#") if sheet_of(location) else (location, "", "")
         is_folder, parts = Path(file).is_dir(), parts_of(file)
@@ -26,7 +26,8 @@ class Uploader:
         top = Path(file)
         if not is_folder and parts != [file]:  # A glob's matches become a folder.
             top = Path(os.path.commonpath([Path(part).parent for part in parts]))
-        paths = locations.files_under(file) if is_folder else parts
+        # Whatever else lies among a table's parts stays here.
+        paths = locations.files_under(file) if is_folder and not (is_table and parts) else parts
         files = {path: Path(path).relative_to(top.parent).as_posix() for path in paths}
         contents = [(name, locations.content_digest(file)) for file, name in files.items()]
         root = f"{self.folder}/{digest(json.dumps(contents))[:32]}"
@@ -41,6 +42,6 @@ class Uploader:
         with tempfile.TemporaryDirectory() as scratch:
             settings = job.model_dump(mode="json", exclude_defaults=True, exclude=set(job.FOLDERS)) | {"name": job.name}
             settings |= job.inputs() | (kind.indexer.portable(settled, self, Path(scratch)) if kind.indexes else {})
-            settings |= {key: self(settings[key]) for key in job.inputs()}
+            settings |= {key: self(settings[key], is_table=True) for key in job.inputs()}
             (path := Path(scratch) / "job.yaml").write_text(json.dumps(settings, indent=1, ensure_ascii=False), "utf-8")
             return self(str(path))

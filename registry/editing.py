@@ -12,6 +12,7 @@ from modelyard.errors import UserError
 from modelyard.model import Model
 from modelyard.registry.edit_log import EditLog
 from modelyard.registry.names import load, named_model
+from modelyard.registry.store import CHAMPION
 from modelyard.tables.reading import read_table
 from modelyard.tables.table import Table
 
@@ -22,7 +23,7 @@ SPREADSHEET_GUARD = re.compile(r"^'(?=[=@+\-\t\r])")
 
 def _champion(name: str) -> Model:
     with named_model(name):  # Edits belong to a name, so a folder or a version will not do.
-        return load(name)
+        return load(f"{name}@{CHAMPION}")
 
 
 def _apply(name: str, model: Model, edits: Sequence[Edit]) -> int:

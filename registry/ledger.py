@@ -62,8 +62,9 @@ class Ledger:
         return versions
 
     def predecessor(self) -> int | None:
-        """The latest earlier champion that still exists and that nobody took down."""
-        unwanted = {0, self.champion, *self.withdrawn}
+        """The latest earlier champion that still exists and that nobody took down, but for the move to be undone."""
+        just_replaced = {entry.previous for entry in self.entries[-1:] if entry.action in ("promote", "force")}
+        unwanted = {0, self.champion, *(self.withdrawn - just_replaced)}
         earlier = (version for version in reversed(self.line[:-1]) if version not in unwanted)
         return next((version for version in earlier if store.model_version(self.client, self.name, version)), None)
 

@@ -15,6 +15,7 @@ from modelyard.model import Model, load_folder
 from modelyard.model_format import MANIFEST
 from modelyard.registry import store
 from modelyard.registry.edit_log import EditLog
+from modelyard.storage import outputs_of
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -45,11 +46,23 @@ def is_saved(model: str) -> bool:
     return locations.exists(f"{model}/{MANIFEST}")
 
 
+def load_saved(folder: str | os.PathLike[str]) -> Model:
+    """A copy that was saved under its model's own name must not stand in for the champion unnoticed."""
+    is_name = isinstance(folder, str) and re.fullmatch(NAME_PATTERN, folder)
+    # Opening MLflow takes seconds, and a local registry has only the names that have been run here.
+    if is_name and store.exists() and (store.shared_uri() or outputs_of(str(folder)).is_dir()):
+        with store.connected() as client:
+            if store.registered_model(client, str(folder)):
+                fix = f"Write ./{folder} for the folder, or {folder}@{store.CHAMPION}."
+                raise UserError(str(folder), "This is both a folder and a registered model.", fix)
+    return load_folder(os.fspath(folder))
+
+
 def load(model: str | os.PathLike[str]) -> Model:
     """The champion of that name; or "name@challenger", "name/3", or the model saved in a folder."""
-    if is_saved(model := os.fspath(model)):
-        return load_folder(model)
-    reference = parsed(model)
+    if is_saved(os.fspath(model)):
+        return load_saved(model)
+    reference = parsed(os.fspath(model))
     with named_model(reference.name) as (client, registered):
         loaded = load_version(client, reference.name, version_of(client, registered, reference))
     return loaded.with_edits(EditLog(reference.name).read())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from modelyard.edits import Edit
 from modelyard.errors import UserError
-from modelyard.model import Model, load_folder
+from modelyard.model import Model
 from modelyard.registry import names, store
 from modelyard.registry.edit_log import EditLog
 from modelyard.words import tell
@@ -35,7 +35,7 @@ class Follower:
         if self.reference:
             self.current = self._ready(*self._load(self._wanted_version()))
         else:
-            loaded = load_folder(model)
+            loaded = names.load_saved(model)
             self.current = self._ready(loaded, version or loaded.digest[:12])
 
     def follow(self) -> None:

@@ -18,7 +18,7 @@ from modelyard.errors import UserError
 from modelyard.serving import web
 from modelyard.serving.access import COOKIE, Access
 from modelyard.serving.desk import AUDIT_EVERY, Desk, Unedited
-from modelyard.serving.follower import Follower
+from modelyard.serving.follower import Follower, Served
 from modelyard.tables import cells
 from modelyard.tables.reading import read_table
 from modelyard.tables.table import Table
@@ -43,10 +43,10 @@ class Asked(BaseModel):
 class Review:
     def __init__(self, follower: Follower, table: Table, access: Access, language: Language | None) -> None:
         self.follower, self.table, self.access, self.language = follower, table, access, language
-        self._turn, self._desk = threading.RLock(), Desk(follower.current, self._unedited())
+        self._turn, self._desk = threading.RLock(), Desk(follower.current, self._unedited(follower.current))
 
-    def _unedited(self) -> Unedited:
-        return Unedited(cast(LinkerModel, self.follower.current.unedited), self.table)
+    def _unedited(self, served: Served) -> Unedited:
+        return Unedited(cast(LinkerModel, served.unedited), self.table)
 
     def desk(self) -> Desk:
         """As of the latest version and edits, whoever made them."""
@@ -54,10 +54,7 @@ class Review:
             served, before = self.follower.current, self._desk
             if served is not before.served:
                 is_same_version = served.unedited is before.unedited.model
-                self._desk = Desk(
-                    served,
-                    before.unedited if is_same_version else Unedited(cast(LinkerModel, served.unedited), self.table),
-                )
+                self._desk = Desk(served, before.unedited if is_same_version else self._unedited(served))
             return self._desk
 
     def routes(self) -> list[BaseRoute]:

@@ -19,6 +19,7 @@ from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
 from modelyard.errors import UserError
+from modelyard.process import expect_long_life
 from modelyard.serving.instances import TooLarge
 from modelyard.serving.workers import Overloaded
 from modelyard.words import Language, tell
@@ -146,6 +147,7 @@ def run(app: Starlette, listener: socket.socket) -> None:
         timeout_keep_alive=620,  # Longer than Google's load balancers keep theirs, or they would reuse closed ones.
         timeout_graceful_shutdown=SECONDS_TO_FINISH,
     )
+    expect_long_life()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # uvicorn raises it again once it has finished.
     with contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

@@ -56,22 +56,25 @@ class Workers:
 
 def _work(orders: "queue.SimpleQueue[_Order]", most: int) -> None:
     while True:
-        taken = [orders.get()]
-        taken += [orders.get() for _ in range(min(most - 1, orders.qsize()))]
-        for _, same_model in groupby(taken, lambda order: id(order.model or order)):
-            group = list(same_model)
-            group[0].reply.get_loop().call_soon_threadsafe(_deliver, group, _outcomes(group))
+        _answer([orders.get(), *(orders.get() for _ in range(min(most - 1, orders.qsize())))])
+
+
+def _answer(taken: list[_Order]) -> None:
+    for _, same_model in groupby(taken, lambda order: id(order.model or order)):
+        group = list(same_model)
+        group[0].reply.get_loop().call_soon_threadsafe(_deliver, group, _outcomes(group))
 
 
 def _outcomes(orders: list[_Order]) -> list[Any]:
     """Each order's result or exception. A fault is traced by halving, so that it spoils no other request."""
     first = orders[0]
+    is_in_time = time.monotonic() - first.placed < LONGEST_WAIT_SECONDS
     try:
         if len(orders) == 1:
-            return [first.work() if time.monotonic() - first.placed < LONGEST_WAIT_SECONDS else Overloaded()]
-        assert first.model
-        answers = iter(predictions(first.model, [row for order in orders for row in order.rows], merged=True))
-        return [list(islice(answers, len(order.rows))) for order in orders]
+            return [first.work() if is_in_time else Overloaded()]
+        if is_in_time and first.model:
+            answers = iter(predictions(first.model, [row for order in orders for row in order.rows], merged=True))
+            return [list(islice(answers, len(order.rows))) for order in orders]
     except BaseException as error:  # A panic in a Rust library is no Exception, and must not end this thread.
         if len(orders) == 1:
             return [error if isinstance(error, Exception) else RuntimeError(type(error).__name__)]

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_seta
     cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
     os.sched_setaffinity(0, own := cores[int(worker[2:]) % workers :: workers] or cores)
     os.environ["OMP_NUM_THREADS"] = str(len(own))
+gc.set_threshold(50_000)  # With torch and TensorFlow loaded, each collection is slow.
 os.environ["NO_GCE_CHECK"] = "true"
 for variable in ("MLFLOW_TRACKING_URI", "MODELYARD_EMBEDDINGS"):
     os.environ.pop(variable, None)

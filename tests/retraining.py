@@ -1,5 +1,6 @@
 """The pipeline's own steps without KFP between them, for tests that need many runs."""
 
+import functools
 import json
 import os
 import tempfile
@@ -13,7 +14,9 @@ from modelyard.model import load_folder
 from modelyard.pipelines import training_steps
 from modelyard.pipelines.fingerprint import take_fingerprint
 from modelyard.pipelines.in_process import train_on, with_index
+from modelyard.registry import store
 from modelyard.registry.registering import Candidate, register_and_gate
+from modelyard.storage import home
 
 
 def candidate(table, **settings):
@@ -42,7 +45,17 @@ def _candidate(table, settings):
     return Candidate(job, record["digests"], evaluation, folder / "evaluated", folder / "shipped", rows)
 
 
+@functools.cache
+def _empty_registry():
+    """MLflow's migrations take seconds, so they are run once."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, MODELYARD_HOME=folder), store.connected():
+        return (home() / "mlflow.db").read_bytes()
+
+
 def register(made):
+    if not store.exists():
+        home().mkdir(exist_ok=True)
+        (home() / "mlflow.db").write_bytes(_empty_registry())
     with mock.patch.dict(os.environ):  # Logging a model points MLflow's variables at the store.
         return register_and_gate(made, 0)
 

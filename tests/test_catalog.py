@@ -85,6 +85,11 @@ def test_own_text_and_attributes_count_and_a_product_comes_back_once(catalog):
     assert sorted(found(model, k=500, text="bags")["id"]) == GALLERY["sku"].to_list()
 
 
+def test_an_items_id_is_not_read_as_html(catalog):
+    model = reindexed(catalog, GALLERY.with_columns(sku="R&amp;D  " + pl.col("sku")))
+    assert len(model.search(pl.DataFrame({"item": ["R&amp;D  01005"]}), k=3)) == 3
+
+
 def test_a_large_index_shortlists_to_the_same_results(catalog, monkeypatch):
     exact = found(catalog, text="red bags")["id"].to_list(), found(catalog, item="01001")["id"].to_list()
     monkeypatch.setattr(search, "ALWAYS_EXACT", 10)

@@ -12,7 +12,11 @@ import pytest
 from samples import customers, write_job
 
 import modelyard
+from modelyard.cli.app import refuse_overwriting
 from modelyard.job_file import load_job
+
+DEMO_ROWS = {"automl": 7000, "linker": 6000, "catalog": 50}
+"""Whole, these demos would take minutes on one core."""
 
 
 @pytest.mark.parametrize(
@@ -68,6 +72,15 @@ def test_predict_never_overwrites_its_input_or_leaves_half_a_file(cli, saved):
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "saved"]
 
 
+@pytest.mark.parametrize("source", ["parts/a.xlsx#April", "parts", "parts/*.xlsx"])
+def test_no_sheet_or_part_of_the_input_is_overwritten(source):
+    Path("parts").mkdir()
+    Path("parts/a.xlsx").touch()
+    refuse_overwriting(source, "a.xlsx")
+    with pytest.raises(modelyard.UserError, match="the input file"):
+        refuse_overwriting(source, "./parts/a.xlsx")
+
+
 def test_predict_needs_no_more_memory_for_ten_times_the_rows(saved):
     script = (
         "import atexit, sys; from modelyard.cli.main import main;"
@@ -90,6 +103,9 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize("kind", ["quantity", "automl", "linker", pytest.param("catalog", marks=pytest.mark.downloads)])
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(wheel_site, kind):
+    if kind in DEMO_ROWS:
+        [table] = wheel_site.glob(f"modelyard/examples/{kind}/*.parquet")
+        pl.read_parquet(table, n_rows=DEMO_ROWS[kind], memory_map=False).write_parquet(table)
     command = [sys.executable, wheel_site / "bin/modelyard", "demo", kind]
     finished = subprocess.run(
         command, env=os.environ | {"PYTHONPATH": str(wheel_site)}, capture_output=True, text=True, check=False

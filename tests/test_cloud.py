@@ -187,10 +187,20 @@ def test_deployments_share_traffic_undo_a_failure_and_follow_a_rollback(cloud, c
 
 def test_batch_prediction_keeps_the_order_over_shards(cloud, cli):
     model, output = Path(__file__).parent / "saved/format-2-quantity/model", f"gs://{BUCKET}/answers.parquet"
-    customers(250, seed=4).to_csv("new.csv", index=False)
+    table = customers(250, seed=4).astype(object)
+    table.loc[:99, list(modelyard.load(model).relied_on)] = None  # The first shard has nothing in them.
+    table.to_csv("new.csv", index=False)
     progress = cli("predict", model, "new.csv", "-o", output, "--on", "vertex", "--shard-rows", 100).stderr
     assert "predict: shard 3 of 3" in progress
     assert read_table(output).frame.equals(modelyard.load(model).predict(read_table("new.csv").frame))
+
+
+def test_only_a_tables_parts_are_uploaded_from_its_folder(cloud):
+    Path("exports").mkdir()
+    customers().to_csv("exports/april.csv", index=False)
+    Path("exports/salaries.pdf").touch()
+    address = Uploader(CloudSettings(bucket=BUCKET))("exports", is_table=True)
+    assert locations.files_under(address) == [f"{address}/april.csv"]
 
 
 def test_a_catalogs_photos_and_encoder_are_uploaded_and_its_cache_is_in_the_bucket(cloud, encoder, monkeypatch):

@@ -203,6 +203,7 @@ def test_corrections_hold_for_twins_for_later_records_and_in_a_saved_folder(link
     modelyard.import_edits("shoes", twins.with_columns(master_id=pl.Series(masters)))
     later = known.with_columns(record_id=pl.col("record_id") + 10**6, summary=pl.lit("次回"))
     assert answers(later).select("master", "candidate_1").row(0) == (None, "another")
+    assert answers(twins.with_columns(summary=pl.lit("改訂")).to_pandas())["master"].tolist() == masters
     modelyard.load("shoes").save("saved")
     assert Follower("saved").current.model.predict(twins)["master"].to_list() == masters
 

@@ -22,7 +22,9 @@ from modelyard.components.linker.search import Search
 from modelyard.components.linker.settling import settle
 from modelyard.components.linker.terms import summary_terms, title_terms
 from modelyard.components.linker.titles import read_title
+from modelyard.edits import Edit
 from modelyard.job_file import load_job
+from modelyard.pipelines.in_process import train_on_all_rows
 from modelyard.tables.table import Table
 
 JOB = {"kind": "linker", "target": "master_id", "id": "record_id", "text": ["title", "summary"], "precision": 0.95}
@@ -90,6 +92,22 @@ def test_weekday_and_hour_are_local_and_25_30_is_the_next_morning():
     assert records(settled(timezone="Asia/Tokyo"), *(("a", "b", time) for time in times))["start"].n_unique() == 1
     with pytest.raises(UserError, match=r"row 2.*no `timezone`"):
         records(settled(), *(("a", "b", time) for time in times))
+
+
+def test_an_offset_taken_from_winter_is_not_applied_to_summer():
+    job = settled(data=PAST.with_columns(pl.col("start", "end").dt.to_string("%FT%T%.3f+01:00")))
+    assert records(job, ("a", "b", "2025-01-06T21:00+01:00"), ("a", "b", "2025-01-06T20:00Z"))["start"].n_unique() == 1
+    with pytest.raises(UserError, match=r"row 1.*clocks had changed"):
+        records(job, ("a", "b", "2025-07-07T21:00+02:00"))
+
+
+def test_rules_and_listed_names_follow_a_merge():
+    Path("rules.csv").write_text("master,title\ngone,天気\n", encoding="utf-8")
+    kept, listed = PAST["master_id"][0], pl.DataFrame({"id": ["gone"], "name": ["Quite Unheard Of"]})
+    job = settled(data=PAST[:1500], rules="rules.csv", masters=listed, time_budget=3)
+    model = train_on_all_rows(job.with_edits([Edit(action="merge", master="gone", into=kept)]))
+    answers = model.predict(LATER[:2].with_columns(title=pl.Series(["天気", "Quite Unheard Of"]), summary=None))
+    assert (answers["master"][0], answers["candidate_1"][1]) == (kept, kept)
 
 
 def test_rules_match_on_every_condition_and_conflicts_go_to_the_model():

@@ -1,5 +1,6 @@
 """Reading photos, keeping their features, and keeping copies on one side of the split."""
 
+import io
 import os
 from pathlib import Path
 
@@ -47,6 +48,10 @@ FORMS = {
 def test_a_photo_is_read_as_a_person_sees_it(form):
     content, expected = FORMS[form]
     assert np.abs(np.asarray(photos.decode(content), float) - np.asarray(expected.convert("RGB"))).mean() < 2
+
+
+def test_a_very_thin_picture_has_a_thumbnail():
+    assert Image.open(io.BytesIO(photos.thumbnail(Image.new("RGB", (600, 1))))).size == (photos.THUMBNAIL_SIDE, 1)
 
 
 def test_a_huge_photo_is_refused_before_it_is_decoded():

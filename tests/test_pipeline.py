@@ -69,6 +69,13 @@ def test_fit_and_the_pipeline_give_the_same_model(survey):
     assert modelyard.fit(survey[0]).files == modelyard.load("shoes").files == modelyard.load("shoes/1").files
 
 
+def test_a_copy_saved_under_its_name_does_not_pass_for_the_champion(survey):
+    modelyard.load("shoes").save("shoes")
+    with pytest.raises(UserError, match="both a folder and a registered model"):
+        modelyard.load("shoes")
+    assert len({modelyard.load(name).digest for name in ("./shoes", Path("shoes"), "shoes@champion")}) == 1
+
+
 def test_the_population_is_scored_by_the_champion(survey):
     scores = pd.read_csv(survey[1]["scores"], dtype={"customer_id": str, "range": str})
     members = pd.read_csv(survey[0].parent / "members.csv", dtype=str)

@@ -74,6 +74,12 @@ def champion(name="shoes"):
     return int(store.aliases(MlflowClient(store.tracking_uri()), name)["champion"])
 
 
+def test_a_rollback_undoes_the_promotion_of_an_older_version(made):
+    assert [register(one).verdict.promoted for one in made[1:]] == [True] * 3
+    modelyard.promote("shoes", 2)
+    assert [modelyard.rollback("shoes").version for _ in range(2)] == [3, 1]
+
+
 def test_people_promote_and_roll_back_and_history_tells(made, cli, monkeypatch, open_report):
     done = [register(one) for one in made[1:]]
     Path("report.html").write_text(done[1].report, encoding="utf-8")

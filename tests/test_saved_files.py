@@ -275,3 +275,9 @@ def test_any_text_comes_back_from_each_format(tmp_path_factory, texts):
     for suffix in ("csv", "xlsx", "jsonl", "parquet"):
         write_table([frame], folder / f"a.{suffix}")
         assert read_table(folder / f"a.{suffix}").frame.equals(frame)
+
+
+def test_a_cell_too_long_for_a_sheet_is_refused_rather_than_cut():
+    with pytest.raises(UserError, match=r"row 3.*32,767"):
+        write_table([pl.DataFrame({"photo": ["a", "a" * 40_000]})], "out.xlsx")
+    assert not Path("out.xlsx").exists()

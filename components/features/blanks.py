@@ -6,11 +6,7 @@ import numpy as np
 
 from modelyard.errors import UserError, quoted
 from modelyard.tables import cells
-from modelyard.tables.columns import (
-    PARSERS,
-    ColumnType,
-    numbers,
-)
+from modelyard.tables.columns import PARSERS, ColumnType, numbers
 from modelyard.tables.table import Table
 
 FEWEST_BLANK_ROWS = 20

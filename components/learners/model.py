@@ -36,7 +36,7 @@ class TableModel(Model):
         description = Description.model_validate_json(files["model.json"])
         self.blend, self.importance = description.blend, description.importance
         important = min(IMPORTANT_SHARE, max(self.importance.values()))
-        self._needed = {
+        self.relied_on = {
             encoding.column: encoding.read_as
             for encoding in self.encoder.encodings
             if self.importance[encoding.column] >= important and encoding.blank_share < 0.5
@@ -74,7 +74,7 @@ class TableModel(Model):
         return self.ensemble(self.encoder.encode(table))
 
     def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
-        return ((table, self._answer_batch(table, explain)) for table in refusing_blank(batches, self._needed))
+        return ((table, self._answer_batch(table, explain)) for table in refusing_blank(batches, self.relied_on))
 
     def _answer_batch(self, table: Table, explain: bool) -> Answers:
         matrix = self.encoder.encode(table)

@@ -10,7 +10,7 @@ import polars as pl
 from modelyard.components.linker.decisions import Decisions
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.masters import Masters, survivors
-from modelyard.components.linker.rules import Matches, Rule, match, rules_in
+from modelyard.components.linker.rules import Matches, Rule, conditions, match, rules_in
 from modelyard.components.linker.search import Search
 from modelyard.components.linker.terms import title_terms
 from modelyard.components.linker.titles import read_title
@@ -29,7 +29,6 @@ class Linked(NamedTuple):
     matches: Matches
     candidates: Array
     confidences: Array
-    none: Array
     gru_master: Array
     gru_chance: Array
     decision: Array
@@ -43,7 +42,7 @@ def _plain_title(title: str | None) -> str:
 
 def edited_rules(job: LinkerJob, edits: Sequence[Edit]) -> list[Rule]:
     """Numbered from -1 down. A rule on a column that this version lacks waits for one that has it."""
-    known, rules = ["title", *job.categories, *(["weekday", "from", "to"] if job.start else [])], list[Rule]()
+    known, rules = conditions(job), list[Rule]()
     for edit in edits:
         if edit.action == "rule" and all(find_header(name, known) for name in edit.record):
             [rule] = rules_in(job, Table.of(pl.DataFrame([edit.record | {"master": edit.master}]), "the rule"))
@@ -63,7 +62,7 @@ class Replay:
     ) -> None:
         self.job, self.has_learned, self.known_edits = job, has_learned, set(masters.known_edits)
         self.decisions, self.rules = Decisions(job, edits), edited_rules(job, edits)
-        self.positions: dict[str | None, int] = {key: number for number, key in enumerate(masters.keys)}
+        self.positions = masters.positions()
         self.survivor = np.append(np.arange(len(masters.keys)), -1)
         for gone, kept in survivors(edits).items():
             self.survivor[self.positions[gone]] = self.positions[kept]

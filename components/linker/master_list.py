@@ -27,14 +27,15 @@ def listed_masters(job: LinkerJob) -> tuple[pl.Series, list[str | None]]:
 
 def gather_masters(job: LinkerJob, training: Table) -> Masters:
     """Every master that past links, the `masters` table or a rule names. Names come only from that table."""
-    rules, column = read_rules(job), training[job.target].unique()
+    merged, column = survivors(job.edits), training[job.target].unique()
+    rules = [rule.model_copy(update={"master": merged.get(rule.master, rule.master)}) for rule in read_rules(job)]
     typed = dict(zip(labels(column), column.to_list(), strict=True))
     listed, names = listed_masters(job) if job.masters else (pl.Series([]), [])
     named = dict(zip(labels(listed), names, strict=True))
     named |= {edit.master: edit.name for edit in job.edits if edit.action == "create" and edit.master in typed}
     if unknown := [rule.row for rule in rules if rule.master not in typed and rule.master not in named]:
         tell(f"The rules in rows {quoted(unknown)} name masters that no training record has. Check their spelling.")
-    keys = sorted(filter(None, {*typed, *named, *(rule.master for rule in rules)}))
+    keys = sorted(filter(None, {*typed, *named, *merged.values(), *(rule.master for rule in rules)}))
     values = [typed.get(key, key) for key in keys]
     if column.dtype.is_numeric() and all(key.lstrip("-").isdecimal() for key in keys):
         values = [int(key) for key in keys]
@@ -45,7 +46,7 @@ def gather_masters(job: LinkerJob, training: Table) -> Masters:
         typed=values,
         names=[named.get(key) or "" for key in keys],
         rules=rules,
-        merged=survivors(job.edits),
+        merged=merged,
         known_edits=[edit.id for edit in job.edits],
     )
 

@@ -14,7 +14,7 @@ MASTERS, EXAMPLES = "masters.json", "examples.json"
 
 class Masters(BaseModel):
     keys: list[str]
-    typed: list[int | float | str]
+    typed: list[int | str]
     """As the user wrote each."""
     names: list[str]
     rules: list[Rule]
@@ -26,6 +26,9 @@ class Masters(BaseModel):
     @property
     def are_numbers(self) -> bool:
         return isinstance(self.typed[0], int)
+
+    def positions(self) -> dict[str | None, int]:
+        return {key: number for number, key in enumerate(self.keys)}
 
     def new_key(self) -> str:
         """Random, so that two operators never choose the same. A number is negative, and so none of the user's own."""

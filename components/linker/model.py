@@ -48,7 +48,7 @@ class LinkerModel(Model):
         self.edits = edits_in(files)
         self.masters = Masters.model_validate_json(files[MASTERS]).with_those_of(self.edits)
         self.promise = Promise.model_validate_json(files[PROMISE])
-        self._positions: dict[str | None, int] = {key: number for number, key in enumerate(self.masters.keys)}
+        self._positions, self.relied_on = self.masters.positions(), {job.text[0]: "text"}
 
     @cached_property
     def _parts(self) -> tuple[Index, Gru, Graph]:
@@ -138,12 +138,12 @@ class LinkerModel(Model):
         reasons = [ruled >= 0, sure, confidences[:, 0] >= self.job.suggest, titled & (none >= self.job.suggest)]
         decision = np.select(reasons, ["rule", "auto", "suggest", "new"], "unsure").astype(object)
         master = np.select(reasons[:2], [ruled, candidates[:, 0]], -1)
-        return Linked(records, matches, candidates, confidences, none, gru_master, gru_chance, decision, master)
+        return Linked(records, matches, candidates, confidences, gru_master, gru_chance, decision, master)
 
     def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
         if explain:
             raise UserError("explain", "A linker gives candidates rather than reasons.", "Leave it out.")
-        for table in refusing_blank(batches, {self.job.text[0]: "text"}):
+        for table in refusing_blank(batches, self.relied_on):
             linked = self.link(table)
             answers = {"master": self._typed[linked.master], "decision": linked.decision}
             answers |= {f"candidate_{n + 1}": self._typed[linked.candidates[:, n]] for n in range(SHOWN)}

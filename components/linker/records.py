@@ -14,6 +14,7 @@ from modelyard.tables.columns import distinct_texts, mapped, numbers, position_o
 from modelyard.tables.table import Array, Table
 
 OFFSET = r"(?i):\d\d(\.\d+)? ?(z|utc|[+-]\d\d(:?\d\d)?)\s*$"
+FIXED_ZONE = "Etc/GMT"
 ENDING = 16
 SOURCES = {"rule": "rule", "auto": "auto", "person": "person", "ルール": "rule", "自動": "auto", "手動": "person"}
 
@@ -34,6 +35,24 @@ def has_offsets(column: pl.Series) -> Array:
     return column.cast(pl.String).str.contains(OFFSET).fill_null(False).to_numpy()
 
 
+def offset_hours(column: pl.Series) -> pl.Series:
+    """The offsets written in a column of text. They are null for UTC's letters, and where there are odd minutes."""
+    return column.str.extract(OFFSET, 2).str.extract(r"^([+-]\d\d)(:?00)?$").cast(pl.Int64)
+
+
+def fixed_zone(hours: int) -> str:
+    return f"{FIXED_ZONE}{-hours:+d}"  # These zones' signs are reversed.
+
+
+def _refuse_summer_time(zone: str, table: Table, name: str) -> None:
+    """A zone that is just an offset would put every record an hour out once the clocks change."""
+    if zone.startswith(FIXED_ZONE) and table[name].dtype == pl.String:
+        own = -int(zone.removeprefix(FIXED_ZONE) or 0)
+        for row in ((offset_hours(table[name]) - own).abs() == 1).arg_true():
+            cause = f"This offset is an hour from the job's own, {own:+03d}:00, as if the clocks had changed."
+            raise table.cell_error(name, row, cause, "Train with a named zone, such as `timezone: Europe/London`.")
+
+
 def _clock_and_moment(job: LinkerJob, table: Table, name: str | None) -> tuple[Array, Array]:
     """Seconds on the local clock, and seconds as written; NaN where the time is missing."""
     if name is None:
@@ -44,6 +63,7 @@ def _clock_and_moment(job: LinkerJob, table: Table, name: str | None) -> tuple[A
     if job.timezone is None:
         cause = "This time has an offset, but the job has no `timezone`, so its weekday and hour are not known."
         raise table.cell_error(name, int(zoned.argmax()), cause, "Train with one, such as `timezone: Asia/Tokyo`.")
+    _refuse_summer_time(job.timezone, table, name)
     moments = pl.Series(np.nan_to_num(written * 1000).astype(np.int64)).cast(pl.Datetime("ms", "UTC"))
     local = moments.dt.convert_time_zone(job.timezone).dt.replace_time_zone(None).cast(pl.Int64).to_numpy() / 1000
     return np.where(zoned & ~np.isnan(written), local, written), written

@@ -90,10 +90,14 @@ def read_rules(job: LinkerJob) -> list[Rule]:
     return rules_in(job, job.table("rules")) if job.rules else []
 
 
+def conditions(job: LinkerJob) -> list[str]:
+    return ["title", *job.categories, *(["weekday", "from", "to"] if job.start else [])]
+
+
 def rules_in(job: LinkerJob, table: Table) -> list[Rule]:
     master = table.find(job.target) or "master"
     table.require([master])
-    known = [master, "title", *job.categories, *(["weekday", "from", "to"] if job.start else [])]
+    known = [master, *conditions(job)]
     for name in set(table.frame.columns) - {table.find(name) for name in (*known, *NOTES)}:
         raise UserError(table.source, f"A rule has no condition called {name!r}.", suggestion(name, known))
     columns = {name: labels(table[name]) for name in known if table.find(name)}

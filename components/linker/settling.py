@@ -8,7 +8,7 @@ from modelyard.components.features.settling import settle_rows
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.master_list import listed_masters
 from modelyard.components.linker.model import LinkerModel
-from modelyard.components.linker.records import sources, start_and_duration
+from modelyard.components.linker.records import fixed_zone, offset_hours, sources, start_and_duration
 from modelyard.components.linker.rules import read_rules
 from modelyard.errors import quoted
 from modelyard.tables import cells
@@ -58,8 +58,8 @@ def _zone_of(column: pl.Series) -> str | None:
     """The column's own zone or, for text, the one offset in whole hours that all its cells have."""
     if column.dtype != pl.String:
         return getattr(column.dtype, "time_zone", None)
-    offsets = column.str.extract(r":\d\d ?([+-]\d\d):?00\s*$").drop_nulls().unique()
-    return f"Etc/GMT{-int(offsets[0]):+d}" if len(offsets) == 1 else None  # These zones' signs are reversed.
+    offsets = offset_hours(column).drop_nulls().unique()
+    return fixed_zone(offsets[0]) if len(offsets) == 1 else None
 
 
 def _names_the_master(job: LinkerJob, table: Table, name: str) -> bool:

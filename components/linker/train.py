@@ -52,15 +52,16 @@ def split(job: LinkerJob, rows: Path, *, hold_out: bool) -> None:
 
 def prepare(job: LinkerJob, rows: Path, features: Path) -> None:
     table, masters = load_table(rows, "training"), Masters.model_validate_json((rows / MASTERS).read_bytes())
-    positions: dict[str | None, int] = {key: number for number, key in enumerate(masters.keys)}
+    positions = masters.positions()
     links = np.array(mapped(table[job.target], lambda cell: positions[cells.label(cell)]), np.int64)
     records, matches = read_history(job, table, links, masters.rules)
     for one, other, count in conflicts(masters.rules, matches):
         tell(
             f"The rules in rows {one} and {other} conflict. The model decides the records that both match ({count:,})."
         )
-    named = [number for number, name in enumerate(masters.names) if name]
-    history = pl.concat([as_records(job, [masters.names[number] for number in named], named), records])
+    named = {key: name for key, name in zip(masters.keys, masters.names, strict=True) if name}
+    survivors = [positions[masters.merged.get(key, key)] for key in named]
+    history = pl.concat([as_records(job, list(named.values()), survivors), records])
     for number, title in records.group_by("master").agg(pl.col("title").mode().min()).iter_rows():
         masters.names[number] = masters.names[number] or title
 

@@ -21,7 +21,7 @@ def reliability(clicks: Array, impressions: Array) -> Array:
 
 
 def train_clicks(looks: Array, clicks: Array, impressions: Array, units: Array) -> ClickModel:
-    shown = (impressions > 0) & ~np.isnan(clicks)
+    shown = impressions > 0
     looks, clicks, impressions = looks[shown], clicks[shown], impressions[shown]
     products = np.unique(units[shown], return_inverse=True)[1]
     base_rate, count = float(clicks.sum() / max(1, impressions.sum())), len(set(products))

@@ -13,7 +13,7 @@ from modelyard.components.multimodal.job import CatalogJob
 from modelyard.errors import UserError
 from modelyard.storage import digest
 from modelyard.tables import cells
-from modelyard.tables.columns import labels, mapped
+from modelyard.tables.columns import labels, mapped, numbers
 from modelyard.tables.table import Array, Table
 from modelyard.words import tell
 
@@ -122,3 +122,14 @@ def ids(job: CatalogJob, table: Table) -> pl.Series:
             raise table.cell_error(job.id, keys.index(None), "The id is empty.", "Fill it in, or remove the row.")
         return table[job.id]
     return table[job.image] if table[job.image].dtype == pl.String else pl.Series(table.row_numbers - 1)
+
+
+def click_counts(job: CatalogJob, table: Table) -> tuple[Array, Array]:
+    assert job.clicks and job.impressions
+    clicks, impressions = numbers(table, job.clicks), numbers(table, job.impressions)
+    if (wrong := (clicks < 0) | (clicks > impressions)).any():
+        row = int(wrong.argmax())
+        cause = f"There cannot be {clicks[row]:g} clicks in {impressions[row]:g} impressions."
+        raise table.cell_error(job.clicks, row, cause, "Correct the row, or check that the two keys are not swapped.")
+    # An export leaves the clicks of a photo that was shown and never clicked empty.
+    return np.nan_to_num(clicks), np.nan_to_num(impressions)

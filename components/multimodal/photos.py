@@ -102,8 +102,9 @@ def _in_colour(picture: Image.Image) -> Image.Image:
 
 
 def thumbnail(picture: Image.Image) -> bytes:
-    small = io.BytesIO()
-    ImageOps.contain(picture, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)).save(small, "JPEG", quality=75, icc_profile=None)
+    small, picture = io.BytesIO(), picture.copy()
+    picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    picture.save(small, "JPEG", quality=75, icc_profile=None)
     return small.getvalue()
 
 

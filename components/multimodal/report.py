@@ -111,7 +111,7 @@ def _click_lift(model: CatalogModel, table: Table, seen: Seen) -> dict[str, floa
     if model.clicks is None:
         return {}
     metrics = {"click_base_rate": model.clicks.base_rate, "click_signal": float(model.clicks.has_signal)}
-    (clicks, impressions), rates = scoring.click_counts(model.job, table), model.clicks(seen.looks)
+    (clicks, impressions), rates = listing.click_counts(model.job, table), model.clicks(seen.looks)
     if not model.clicks.has_signal or not clicks.any():
         return metrics
     top, products = rates >= np.quantile(rates, 0.75), np.unique(table[UNIT].to_numpy(), return_inverse=True)[1]

@@ -11,7 +11,6 @@ from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.search import Query, Searcher
 from modelyard.components.multimodal.spaces import JointSpace
 from modelyard.model import Loss
-from modelyard.tables.columns import numbers
 from modelyard.tables.table import Array, Table
 
 if TYPE_CHECKING:
@@ -85,17 +84,6 @@ def caption_loss(job: CatalogJob, table: Table, captions: list[str]) -> Loss:
     return _mean_of(1 - shared, np.array(list(map(bool, titles))))
 
 
-def click_counts(job: CatalogJob, table: Table) -> tuple[Array, Array]:
-    assert job.clicks and job.impressions
-    clicks, impressions = numbers(table, job.clicks), numbers(table, job.impressions)
-    if (wrong := (clicks < 0) | (clicks > impressions)).any():
-        row = int(wrong.argmax())
-        cause = f"There cannot be {clicks[row]:g} clicks in {impressions[row]:g} impressions."
-        raise table.cell_error(job.clicks, row, cause, "Correct the row, or check that the two keys are not swapped.")
-    # An export leaves the clicks of a photo that was shown and never clicked empty.
-    return np.nan_to_num(clicks), np.nan_to_num(impressions)
-
-
 def click_loss(job: CatalogJob, table: Table, rates: Array) -> Loss:
-    clicks, impressions = click_counts(job, table)
+    clicks, impressions = listing.click_counts(job, table)
     return _mean_of((rates - clicks / np.maximum(impressions, 1)) ** 2, impressions)

@@ -6,12 +6,10 @@ import re
 import polars as pl
 
 from modelyard.components.features.inference import ID_NAME, column_type
-from modelyard.components.multimodal import encoders
+from modelyard.components.multimodal import encoders, listing
 from modelyard.components.multimodal.caption_names import BRAND
 from modelyard.components.multimodal.job import CatalogJob
-from modelyard.components.multimodal.listing import descriptions, ids
 from modelyard.components.multimodal.model import CatalogModel
-from modelyard.components.multimodal.scoring import click_counts
 from modelyard.errors import UserError, quoted
 from modelyard.extras import require
 from modelyard.tables.table import Table
@@ -31,18 +29,18 @@ def settle(job: CatalogJob, champion: CatalogModel | None) -> CatalogJob:
     table = job.table("data")
     job = _with_columns(job.with_headers(table), table, champion.job if champion else None)
     assert job.image
-    if (described := sum(map(bool, descriptions(job, table)))) < FEWEST_DESCRIBED:
+    if (described := sum(map(bool, listing.descriptions(job, table)))) < FEWEST_DESCRIBED:
         fix = f"At least {FEWEST_DESCRIBED} are needed. Name the columns under `text` and `attributes`."
         raise UserError(table.source, f"Only {described} rows have text or attributes to learn from.", fix)
     for given in map(job.table, job.photo_tables):
         given.require(filter(None, (job.id, job.image)))
-        ids(job, given)
+        listing.ids(job, given)
         if not len(given):
             raise UserError(given.source, "The table has no rows.", "Check the export.")
     if "holdout" in job.inputs():
         job.table("holdout").require(filter(None, (*job.text, job.group, job.clicks, job.impressions)))
     if job.clicks:
-        click_counts(job, table)
+        listing.click_counts(job, table)
     job = job.replacing(revision=encoders.current_revision(job))
     if job.word_vectors and encoders.reads_text(job):
         raise job.error("word_vectors", "This encoder reads text by itself.", "Leave it out, or set `encoder: linear`.")

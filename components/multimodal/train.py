@@ -17,7 +17,6 @@ from modelyard.components.multimodal.listing import PHOTO
 from modelyard.components.multimodal.model import CatalogModel
 from modelyard.components.multimodal.parts import FEATURES, GIVEN_VECTORS, TEXTS, plan, train_part
 from modelyard.components.multimodal.ridge import whitening
-from modelyard.components.multimodal.scoring import click_counts
 from modelyard.components.multimodal.settling import settle
 from modelyard.components.multimodal.spaces import LOOKS, Projection
 from modelyard.components.multimodal.splitting import LEARNED, LearnedProducts, held_out_rows, with_units
@@ -105,7 +104,7 @@ def prepare(job: CatalogJob, rows: Path, features: Path, *embedded: Path) -> Non
     raw = np.array([known[key] for key in table[PHOTO]], np.float32)
     texts = vectors(list(filter(None, descriptions)))
     files[LOOKS] = packed({"mean": raw.mean(axis=0), "matrix": _to_looks(raw, texts.shape[1]).astype(np.float16)})
-    clicks, impressions = click_counts(job, table) if job.clicks else ([], [])
+    clicks, impressions = listing.click_counts(job, table) if job.clicks else ([], [])
     arrays = {
         "raw": raw.astype(np.float16),
         "looks": Projection(files[LOOKS])(raw),

@@ -79,7 +79,9 @@ def _write_xlsx(batches: Iterable[pl.DataFrame], path: Path) -> int:
                 sheet.set_column(0, batch.width, 16)
                 sheet.write_row(0, 0, batch.columns)
             for row, cells in enumerate(batch.iter_rows(), rows + 1):
-                sheet.write_row(row, 0, cells)
+                if sheet.write_row(row, 0, cells):
+                    cause = "A cell has more than the 32,767 characters that a sheet can hold."
+                    raise UserError(f"the output, row {row + 1}", cause, "Write .parquet or .jsonl.")
             rows += len(batch)
     return rows
 

@@ -1,5 +1,5 @@
 # Which programme is each TV listing? The listings are generated, and all titles and stations are invented:
-#   python -m modelyard.components.linker.listings 20000 600 listings.parquet
+#   python -m modelyard.components.linker.generated_listings 20000 600 listings.parquet
 name: generated-listings
 kind: linker
 data: listings.parquet
