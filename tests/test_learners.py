@@ -37,6 +37,16 @@ def problem():
     return matrix, labels
 
 
+def test_boosting_ends_on_a_target_that_is_learned_perfectly(problem):
+    matrix, _ = problem
+    training = lightgbm.Dataset(matrix[:100].round(), matrix[:100, 0].round() > 0)
+    validation = training.create_valid(matrix[100:160].round(), matrix[100:160, 0].round() > 0)
+    parameters = boosters.FIXED | {"objective": "binary", "learning_rate": 0.03, "lambda_l2": 3, "min_data_in_leaf": 2}
+    boosted = boosters.boost(parameters, (training, validation), 3000, Deadline.after(None), lightgbm.Booster.update)
+    assert boosted.loss < 0.05
+    assert boosted.rounds < 1000
+
+
 def test_an_exported_booster_answers_as_lightgbm_does(problem):
     matrix, labels = problem
     booster = lightgbm.train(

@@ -34,6 +34,9 @@ LEAST_SHARE = 0.1
 """Of the planned rounds. They are always trained, so that a busy machine cannot leave a constant model."""
 NEGLIGIBLE = 1e-4
 """A check that lowers the loss by a smaller share is not worth its trees' time at prediction."""
+UNNOTICEABLE_ROWS = 0.05
+"""Nor is one that saves, over all validation rows, less than this many rows' first loss. On an easy target the loss
+falls toward zero for ever."""
 
 Round = Callable[[lightgbm.Booster], bool]
 """Adds a round of trees, and says whether nothing is left to learn."""
@@ -97,13 +100,15 @@ def boost(
     booster = lightgbm.Booster(parameters, training)
     if validation:
         booster.add_valid(validation, "validation")
-    best = Boosted(booster, 0, np.inf)
+    best, least_gain = Boosted(booster, 0, np.inf), 0.0
     for done in range(1, rounds + 1):
         last = one_round(booster) or done == rounds or (deadline.passed and done >= LEAST_SHARE * rounds)
         if done % CHECK_EVERY and not last:
             continue
         loss = booster.eval_valid()[0][2] if validation else 1 / done
-        if loss < best.loss * (1 - NEGLIGIBLE):
+        if validation and not best.rounds:
+            least_gain = loss * UNNOTICEABLE_ROWS / validation.num_data()
+        if loss < min(best.loss * (1 - NEGLIGIBLE), best.loss - least_gain):
             best = Boosted(booster, done, loss)
         if on_check:
             on_check(done, best.loss)
