@@ -19,11 +19,10 @@ from modelyard.model_format import Files, read_model, write_model
 from modelyard.storage import digest
 from modelyard.tables.columns import ColumnType
 from modelyard.tables.handover import UNIT
-from modelyard.tables.table import Array, Table, find_header, frame_of, is_pandas
+from modelyard.tables.table import MANY_COLUMNS, Array, Table, find_header, frame_of, is_pandas
 from modelyard.words import Words, tell
 
 EXAMPLES = {"number": 1, "decimal": 1, "boolean": True, "date": "2024-04-01 09:00"}
-MANY_COLUMNS = 20
 
 Frame = TypeVar("Frame")
 Answers = dict[str, Array]

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 from modelyard import UserError
 from modelyard.tables import cells, csv_files
@@ -142,3 +143,13 @@ def test_a_failed_write_leaves_the_old_file():
     with pytest.raises(UserError):
         write_table(batches(), Path("out.csv"))
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("out.csv", "old")]
+
+
+def test_a_few_wide_pandas_rows_are_converted_as_many_are():
+    random = np.random.default_rng(0)
+    sorts = ["float64", "int64", "float32", "uint8", "bool", "str", "Int64", "category", "object"]
+    frame = pd.DataFrame({n: pd.Series(random.integers(9, size=50)).astype(sorts[n % 9]) for n in range(40)})
+    frame.loc[1, [0, 2, 5, 6]] = np.nan
+    assert_frame_equal(Table.of(frame[:3]).frame, Table.of(frame).frame[:3])
+    wanted = [str(n) for n in range(39, 5, -1)]
+    assert_frame_equal(Table.of(frame[:1], columns=wanted).frame, Table.of(frame).frame[wanted][:1])

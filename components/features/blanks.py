@@ -27,11 +27,14 @@ def is_blank(table: Table, name: str, read_as: ColumnType) -> bool:
 
 def refusing_blank(batches: Iterable[Table], needed: dict[str, ColumnType]) -> Iterator[Table]:
     """The batches, and after the last an error if a needed column was blank in all of them."""
-    blank, rows = list(needed), 0
+    blank, rows, unchecked = list(needed), 0, []
     for table in batches:
         yield table
-        blank = [name for name in blank if is_blank(table, name, needed[name])]
         rows += len(table)
+        unchecked.append(table)
+        if rows >= FEWEST_BLANK_ROWS:  # Before that, looking would be a fifth of a prediction's time, for nothing.
+            blank = [name for name in blank if all(is_blank(one, name, needed[name]) for one in unchecked)]
+            unchecked.clear()
     if blank and rows >= FEWEST_BLANK_ROWS:
         cause = f"All {rows:,} rows are blank in {quoted(blank)}, which the model relies on."
         raise UserError(table.source, cause, "Check the export, or train a model without that column.")

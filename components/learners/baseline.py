@@ -7,11 +7,11 @@ from modelyard.components.learners.boosters import FIXED, view_of
 from modelyard.components.learners.dataset import Dataset
 from modelyard.components.learners.ensemble import Head, Member
 from modelyard.components.learners.member import BoosterRecipe, Trained
-from modelyard.components.learners.tree_export import (
-    booster_trees,
-    to_onnx,
-)
+from modelyard.components.learners.tree_export import booster_trees, to_onnx
 from modelyard.process import cores
+
+BASELINE_ROWS = 300_000
+"""Its hundred small trees gain little from more, and on millions of rows would take longer than the model itself."""
 
 
 def plain_baseline(dataset: Dataset) -> Trained:
@@ -23,8 +23,9 @@ def plain_baseline(dataset: Dataset) -> Trained:
         plain = BoosterRecipe(name="", title=("", ""), family="", parameters={}, rounds=0)
         _, target, _, objective, head, _ = view_of(plain, dataset)
         targets = [target]
+    targets = [target[:BASELINE_ROWS] for target in targets]  # Rows lie in hashed order, so this is a sample.
     classes = int(objective.get("num_class", 1))
-    binned = lightgbm.Dataset(dataset.matrix, targets[0], params=parameters).construct()
+    binned = lightgbm.Dataset(dataset.matrix[:BASELINE_ROWS], targets[0], params=parameters).construct()
     trees = [
         tree._replace(first_output=tree.first_output + number)
         for number, target in enumerate(targets)

@@ -9,7 +9,7 @@ import numpy as np
 from modelyard.components.features.fitting import ColumnPlan
 from modelyard.components.features.population import Difference, differences
 from modelyard.components.features.rows import Summary, read_summary
-from modelyard.components.learners.baseline import plain_baseline
+from modelyard.components.learners.baseline import BASELINE_ROWS, plain_baseline
 from modelyard.components.learners.dataset import Dataset
 from modelyard.components.learners.ensemble import Blend, Ensemble
 from modelyard.components.learners.member import Trained, load_parts
@@ -112,6 +112,8 @@ def _leaderboard(model: TableModel, held_out: Table, dataset: Dataset, parts: li
     title = Words("Baseline: plain LightGBM", "基準: 既定設定の LightGBM")
     if task.shape == "ordinal":
         title = Words("Baseline: one plain booster a threshold", "基準: しきい値ごとの既定設定の LightGBM")
+    if len(dataset.labels) > BASELINE_ROWS:
+        title = Words(f"{title.en}, on {BASELINE_ROWS:,} rows", f"{title.ja}（{BASELINE_ROWS:,} 行で学習）")
     return [blend, *sorted(members, key=lambda one: one.held_out_loss), entry(title, alone(baseline), None, 0, seconds)]
 
 

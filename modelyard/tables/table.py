@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from modelyard.tables.decimal_marks import DecimalMark
 
 Array = NDArray[Any]
 MOST_COLUMNS = 2000
+MANY_COLUMNS = 20
+"""Beyond these, the numbers of a few rows are quicker to convert as one block."""
 
 
 @lru_cache(maxsize=8192)
@@ -137,7 +139,20 @@ def _from_pandas(frame: Any, source: str, wanted: Iterable[str] | None) -> pl.Da
         check_headers([str(label) for label in frame.columns], source)
     found = [] if wanted is None else [find_header(name, labels) for name in wanted]
     names = list(labels) if not found or None in found else list(dict.fromkeys(filter(None, found)))
-    return pl.DataFrame([_series(name, frame[labels[name]]) for name in names])
+    if len(names) <= max(MANY_COLUMNS, len(frame)) or frame.empty:
+        return pl.DataFrame([_series(name, frame[labels[name]]) for name in names])
+    # For a few wide rows, taking the columns out of pandas one by one would be nearly all of a prediction's time.
+    places, dtypes = {name: place for place, name in enumerate(labels)}, frame.dtypes.tolist()
+    by_type: dict[Any, list[str]] = {}
+    for name in names:
+        by_type.setdefault(dtypes[places[name]], []).append(name)
+    pieces = [
+        frame_of(frame.take([places[name] for name in alike], axis=1).to_numpy(), alike)
+        if isinstance(dtype, np.dtype) and dtype.kind in "iuf"
+        else pl.DataFrame([_series(name, frame[labels[name]]) for name in alike])
+        for dtype, alike in by_type.items()
+    ]
+    return reduce(pl.DataFrame.hstack, pieces)[names]
 
 
 def _series(name: str, column: Any) -> pl.Series:
@@ -152,7 +167,7 @@ def _series(name: str, column: Any) -> pl.Series:
 
 
 def frame_of(block: Array, names: list[str]) -> pl.DataFrame:
-    """From (rows, columns) floats, with null for NaN. For many columns, it is ten times as quick as a series each."""
+    """From (rows, columns) numbers, with null for NaN. For many columns, it is ten times as quick as a series each."""
     return pl.Series(block.ravel(), nan_to_null=True).reshape(block.shape).arr.to_struct(names).struct.unnest()
 
 
