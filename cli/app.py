@@ -30,7 +30,10 @@ InLanguage = Annotated[Language, typer.Option(help="The report's language.")]
 def refuse_overwriting(source: str, output: str) -> None:
     from modelyard.tables.parts import parts_of
 
-    if any(part == output or Path(part).resolve() == Path(output).resolve() for part in parts_of(source)):
+    def is_output(part: str) -> bool:
+        return part == output or (Path(part).exists() and Path(output).exists() and Path(part).samefile(output))
+
+    if any(map(is_output, parts_of(source))):
         raise UserError(output, "This is the input file.", "Write to another path.")
 
 

@@ -48,14 +48,21 @@ def is_saved(model: str) -> bool:
 
 def load_saved(folder: str | os.PathLike[str]) -> Model:
     """A copy that was saved under its model's own name must not stand in for the champion unnoticed."""
-    is_name = isinstance(folder, str) and re.fullmatch(NAME_PATTERN, folder)
-    # Opening MLflow takes seconds, and a local registry has only the names that have been run here.
-    if is_name and store.exists() and (store.shared_uri() or outputs_of(str(folder)).is_dir()):
-        with store.connected() as client:
-            if store.registered_model(client, str(folder)):
-                fix = f"Write ./{folder} for the folder, or {folder}@{store.CHAMPION}."
-                raise UserError(str(folder), "This is both a folder and a registered model.", fix)
+    if isinstance(folder, str) and re.fullmatch(NAME_PATTERN, folder) and _is_registered(folder):
+        fix = f"Write ./{folder} for the folder, or {folder}@{store.CHAMPION}."
+        raise UserError(folder, "This is both a folder and a registered model.", fix)
     return load_folder(os.fspath(folder))
+
+
+def _is_registered(name: str) -> bool:
+    # Opening MLflow takes seconds, and a local registry has only the names that have been run here.
+    if not store.exists() or not (store.shared_uri() or outputs_of(name).is_dir()):
+        return False
+    try:
+        with store.connected() as client:
+            return store.registered_model(client, name) is not None
+    except UserError as error:
+        raise UserError(error.place, error.cause, f"Write ./{name} to use the folder without asking MLflow.") from None
 
 
 def load(model: str | os.PathLike[str]) -> Model:

@@ -123,11 +123,16 @@ def test_a_full_disk_a_lost_registry_and_damaged_files(job, home, cli, monkeypat
     assert Path("out.csv").read_text() == "old"
     on_a_full_disk(60_000, "run", job)
     assert modelyard.models()[0]["champion"] == 1
+    champion = modelyard.load("shoes")
 
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
         patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         assert "that the server is up" in cli("run", job, status=2).stderr
+        champion.save("draft")
+        with pytest.raises(modelyard.UserError, match=r"Write \./draft"):
+            modelyard.load("draft")
+        assert modelyard.load("./draft").digest == champion.digest
     first = modelyard.run(job)
     assert first.promoted
 

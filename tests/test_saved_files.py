@@ -154,6 +154,8 @@ def test_a_workbook_of_several_tables_must_name_its_sheet():
 def test_units_under_the_header_are_no_row_and_headers_may_be_spelled_as_words():
     Path("a.csv").write_text("Customer ID,age,weight\n,歳,(kg)\nA,31,60\nB,45,72.5\n")
     assert read_table("a.csv")["customer_id"].to_list() == ["A", "B"]
+    Path("a.csv").write_text("id,age,weight\n,-,-\nA,31,60\nB,45,72.5\n")
+    assert len(read_table("a.csv")) == 2
     Path("a.csv").write_text("id,age\nZ,old\nA,31\nB,45\n")
     assert len(read_table("a.csv")) == 3
 

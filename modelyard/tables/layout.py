@@ -76,7 +76,8 @@ def without_units(table: Table) -> Table:
     if not first or not all(UNIT.fullmatch(text) and text.lower() not in MISSING - {"-"} for text in first.values()):
         return table
     words = [text for text in first.values() if text != "-"]
-    if len(words) < 2 and not any(map(KNOWN_UNIT.fullmatch, words)):  # One odd word is more likely a mistyped cell.
+    # One odd word is more likely a mistyped cell, and one dash a missing value.
+    if len(words or first) < 2 and not any(map(KNOWN_UNIT.fullmatch, words)):
         return table
     below = table.frame[1:HEAD_ROWS].select(
         pl.col(name).cast(pl.String).str.contains(r"^\W{0,2}\d").mean() for name in first
