@@ -2,6 +2,7 @@
 
 import base64
 import json
+import select
 import signal
 import socket
 import threading
@@ -109,7 +110,13 @@ def test_too_much_gets_413_or_503_and_the_server_recovers(address):
     stalled = [socket.create_connection((host, int(port))) for _ in range(8)]
     for connection in stalled:
         connection.sendall(b"POST /predict HTTP/1.1\r\nHost: x\r\nContent-Length: 9000000\r\n\r\n" + b" " * 2**23)
-    wait_until(lambda: post(address, ROWS[:1]).status_code == 503)
+
+    def one_is_turned_away():
+        """Whichever request brings the byte too many: this one, or a stalled one that was still being read."""
+        answered = select.select(stalled, [], [], 0)[0]
+        return post(address, ROWS[:1]).status_code == 503 or any(b" 503 " in one.recv(100) for one in answered)
+
+    wait_until(one_is_turned_away)
     assert requests.get(f"{address}/health", timeout=60).ok
     for connection in stalled:
         connection.close()
