@@ -10,7 +10,7 @@ import modelyard
 from modelyard.errors import UserError
 from modelyard.words import Language, printable, tell
 
-WRONG_INPUT, NOT_PROMOTED = 2, 3
+STEP_BROKE, WRONG_INPUT, NOT_PROMOTED, SERVICE_FAILED = 1, 2, 3, 4
 
 app = typer.Typer(
     help=modelyard.__doc__,

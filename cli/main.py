@@ -11,6 +11,8 @@ import modelyard
 from modelyard.cli import catalog_commands, cloud_commands, edit_commands, registry_commands  # noqa: F401 (Importing them adds their commands.)
 from modelyard.cli.app import (
     NOT_PROMOTED,
+    SERVICE_FAILED,
+    STEP_BROKE,
     WRONG_INPUT,
     AsJson,
     CloudJob,
@@ -20,7 +22,7 @@ from modelyard.cli.app import (
     finish,
     refuse_overwriting,
 )
-from modelyard.errors import StepError, UserError, full_disk
+from modelyard.errors import ServiceError, StepError, UserError, disk_failure
 from modelyard.pipelines.places import RunsOn
 from modelyard.process import expect_short_life
 from modelyard.words import printable, tell
@@ -164,8 +166,9 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        known = full_disk(error) or error
-        if not isinstance(known, UserError | StepError):
-            raise
-        print(f"Error: {printable(str(known))}", file=sys.stderr)
-        sys.exit(WRONG_INPUT if isinstance(known, UserError) else 1)
+        known = disk_failure(error) or error
+        for error_type, status in ((UserError, WRONG_INPUT), (ServiceError, SERVICE_FAILED), (StepError, STEP_BROKE)):
+            if isinstance(known, error_type):
+                print(f"Error: {printable(str(known))}", file=sys.stderr)
+                sys.exit(status)
+        raise

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from modelyard.components.thresholds.table_report import report
-    from modelyard.errors import UserError
+    from modelyard.errors import ServiceError, UserError
     from modelyard.pipelines.in_process import fit
     from modelyard.pipelines.running import run
     from modelyard.registry.champions import history, models, promote, rollback
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from modelyard.registry.names import load
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "fit", "history", "load", "models", "promote", "report", "rollback", "run"]
+__all__ = ["ServiceError", "UserError", "fit", "history", "load", "models", "promote", "report", "rollback", "run"]
 __all__ += ["add_items", "export_edits", "import_edits", "remove_items", "undo_edits"]
 
 # Without these, MLflow sends telemetry and fetches a model catalogue.
@@ -22,7 +22,7 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 
 _HOMES = {
-    "UserError": "errors",
+    **dict.fromkeys(["ServiceError", "UserError"], "errors"),
     "fit": "pipelines.in_process",
     **dict.fromkeys(["history", "models", "promote", "rollback"], "registry.champions"),
     **dict.fromkeys(["add_items", "export_edits", "import_edits", "remove_items", "undo_edits"], "registry.editing"),

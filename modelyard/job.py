@@ -3,13 +3,14 @@
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import Field, PrivateAttr, field_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from modelyard.edits import Edit
 from modelyard.errors import UserError, suggestion
 from modelyard.settings import CloudSettings, DeploySettings, Figure, GateSettings, OneOrMore, Settings
 from modelyard.tables.reading import read_table
-from modelyard.tables.table import Table
+from modelyard.tables.renaming import with_renamed_columns
+from modelyard.tables.table import Table, find_header
 from modelyard.words import Language
 
 if TYPE_CHECKING:
@@ -51,11 +52,16 @@ class Job(Settings):
     name: str = Field("model", pattern=NAME_PATTERN)
     kind: str
     data: str
+    rename: dict[str, str] = {}
+    """For a column that has two names, the one that the job does not use and the one that it does."""
     id: str | None = None
     ignore: OneOrMore[str] = []
     group: str | None = None
     time: str | None = None
     holdout: Figure | str = Field(0.2, union_mode="left_to_right")
+    holdout_from: str | None = None
+    holdout_share: Figure | None = Field(None, gt=0, le=1)
+    """The share of the rows from `holdout_from` onward that is held out, if not all of them are."""
     time_budget: float | None = Field(None, gt=0)
     seed: int = Field(0, ge=0, lt=2**31)
     language: Language = "en"
@@ -74,6 +80,30 @@ class Job(Settings):
         if isinstance(holdout, float) and not 0 < holdout < 1:
             raise ValueError("A share must lie between 0 and 1, such as 0.2")
         return holdout
+
+    @field_validator("rename")
+    @classmethod
+    def _each_name_has_one_meaning(cls, rename: dict[str, str]) -> dict[str, str]:
+        if not rename.keys().isdisjoint(rename.values()):
+            raise ValueError("Do not put a name on both sides")
+        return rename
+
+    @model_validator(mode="after")
+    def _period_needs_time(self) -> Self:
+        if (self.holdout_from or self.holdout_share) and not self.time:
+            raise ValueError(f"`holdout_{'from' if self.holdout_from else 'share'}` needs `time` to name a column")
+        return self
+
+    def column_name(self, name: str) -> str:
+        """What the job calls the column of this name."""
+        return self.rename.get(find_header(name, self.rename) or "", name)
+
+    def names_of(self, column: str) -> list[str]:
+        """The names that one of the job's columns may have in an input."""
+        return [column, *(other for other, own in self.rename.items() if own == column)]
+
+    def renamed(self, table: Table) -> Table:
+        return with_renamed_columns(table, self.rename)
 
     @property
     def refits(self) -> bool:
@@ -95,6 +125,10 @@ class Job(Settings):
 
     def with_headers(self, table: Table) -> Self:
         """This job with its columns spelled as the table spells them."""
+        for other, own in self.rename.items():
+            if not table.find(own):
+                cause = f"{table.source} has neither a column {other!r} nor {own!r}."
+                raise self.error("rename", cause, suggestion(other, table.frame.columns))
         named: dict[str, object] = {}
         for key in self.COLUMN_KEYS:
             value = getattr(self, key)
@@ -105,7 +139,7 @@ class Job(Settings):
         return self.replacing(**named, gate=self.gate.model_copy(update={"segments": segments}))
 
     def header(self, table: Table, key: str, name: str) -> str:
-        if found := table.find(name):
+        if found := table.find(self.column_name(name)):
             return found
         raise self.error(key, f"{table.source} has no column {name!r}.", suggestion(name, table.frame.columns))
 
@@ -117,7 +151,7 @@ class Job(Settings):
         """The table that `key` names, read once."""
         if key not in self._tables:
             self._tables[key] = read_table(self.inputs()[key])
-        return self._tables[key]
+        return self.renamed(self._tables[key])
 
     def given(self, tables: dict[str, Table], places: dict[str, str]) -> Self:
         """This job with the frames that stand in for files, and with where each key was written."""

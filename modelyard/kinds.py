@@ -75,8 +75,6 @@ class Kind(NamedTuple):
     libraries: tuple[str, ...] = ()
     """What it needs in order to predict, beyond what all kinds do."""
     training_libraries: tuple[str, ...] = ()
-    first_format: int = 1
-    """Of the saved models that it opens."""
 
     def _module(self, name: str) -> Any:
         return importlib.import_module(f"modelyard.components.{self.package}.{name}")
@@ -105,14 +103,13 @@ class Kind(NamedTuple):
 KINDS = {
     kind.name: kind
     for kind in [
-        Kind("quantity", package="thresholds", training_step="train thresholds", pretrains=True, first_format=2),
+        Kind("quantity", package="thresholds", training_step="train thresholds", pretrains=True),
         Kind("automl", package="automl", training_step="train candidates"),
         Kind(
             "linker",
             package="linker",
             training_step="train GRU",
             libraries=("sparse-dot-topn", "tzdata"),
-            first_format=2,
         ),
         Kind(
             "catalog",

@@ -38,6 +38,7 @@ class Evaluation(NamedTuple):
     """Rows to keep with the run, such as the leaderboard."""
     unmeasured: Sequence[str] = ()
     """Metrics that a better model would have had, such as the precision of one that links nothing."""
+    warnings: Sequence[Words] = ()
 
 
 class Model(ABC):
@@ -155,11 +156,12 @@ class Model(ABC):
 
         `explain` adds each row's top three reasons.
         """
-        [(table, answers)] = self.answer([Table.of(frame, columns=self.columns + self.optional_columns)], explain)
+        wanted = None if self.job.rename else self.columns + self.optional_columns
+        [(table, answers)] = self.answer([self.job.renamed(Table.of(frame, columns=wanted))], explain)
         return cast(Frame, self._pandas(frame, answers) if is_pandas(frame) else self._polars(table, answers))
 
     def predict_batches(self, batches: Iterable[Table], explain: bool = False) -> Iterator[pl.DataFrame]:
-        for number, (table, answers) in enumerate(self.answer(batches, explain)):
+        for number, (table, answers) in enumerate(self.answer(map(self.job.renamed, batches), explain)):
             if not number and self.job.id and not table.find(self.job.id):
                 tell(f"{table.source} has no column {self.job.id!r}, so the answers have no id. Their order is kept.")
             yield self._polars(table, answers)
@@ -184,7 +186,9 @@ class Model(ABC):
     def _pandas(self, frame: Any, answers: Answers) -> Any:
         import pandas as pd
 
-        header = self.job.id and find_header(self.job.id, [name for name in frame.columns if isinstance(name, str)])
+        headers = [name for name in frame.columns if isinstance(name, str)]
+        found = (find_header(name, headers) for name in self.job.names_of(self.job.id)) if self.job.id else ()
+        header = next(filter(None, found), None)
         ids = {header: frame[header].array.copy()} if header else {}
         return pd.DataFrame(ids | answers, index=frame.index, copy=False)
 
@@ -192,6 +196,4 @@ class Model(ABC):
 def load_folder(folder: str | Path) -> Model:
     manifest, files = read_model(str(folder))
     job = job_from_settings(manifest["job"], str(folder))
-    if manifest["format"] < (kind := kind_named(job.kind)).first_format:
-        raise UserError(str(folder), f"This {job.kind} model is from before the first release.", "Train it again.")
-    return kind.model_class(job, files)
+    return kind_named(job.kind).model_class(job, files)

@@ -13,7 +13,7 @@ from modelyard import locations
 from modelyard.errors import UserError
 from modelyard.storage import digest, written_whole
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 
 Files = dict[str, bytes]

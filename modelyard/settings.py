@@ -32,6 +32,10 @@ class GateSettings(Settings):
     at_least: dict[str, Figure] = {}
     at_most: dict[str, Figure] = {}
     promote: Literal["auto", "manual"] = "auto"
+    accept_leaks: OneOrMore[str] = []
+    """Columns that explain nearly all of the target, and really are known at prediction."""
+    show_ids: bool = False
+    """Whether the report names rows by their ids, which may be people's."""
 
     @model_validator(mode="before")
     @classmethod

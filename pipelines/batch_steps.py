@@ -23,7 +23,7 @@ def cut(model: str, table: str, shard_rows: int, pieces: Path) -> None:
     with step(step_names.CUT):
         (loaded := names.load(model)).save(pieces / MODEL)
         sizes: list[int] = []
-        for batch in refusing_blank(read_batches(table), loaded.relied_on):
+        for batch in refusing_blank(map(loaded.job.renamed, read_batches(table)), loaded.relied_on):
             for rows in np.array_split(np.arange(len(batch)), max(1, -(-len(batch) // shard_rows))):
                 save_table(batch.take(rows), pieces, f"{len(sizes):08d}")
                 sizes.append(len(rows))

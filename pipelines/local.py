@@ -31,7 +31,7 @@ class KfpProcess(NamedTuple):
         if not self.process.returncode:
             return
         log = home() / "logs" / f"{self.scratch.name}.log"
-        if "refused" not in progress.first:
+        if progress.first.keys().isdisjoint(["refused", "outage"]):
             with written_whole(log) as draft:
                 shutil.copy(self.scratch / "kfp.log", draft)
         raise failure_of(progress, f"The full log is {log}")

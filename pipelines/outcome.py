@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from modelyard import locations
-from modelyard.errors import StepError, UserError
+from modelyard.errors import ServiceError, StepError, UserError
 from modelyard.pipelines.progress import Progress, Step
 from modelyard.storage import outputs_of, written_whole
 
@@ -47,9 +47,10 @@ def failure_of(progress: Progress, where: str) -> Exception:
     if "registered" in progress.first:  # A later step failed, but the registry has changed all the same.
         result = result_of(progress)
         done = f"\nBefore that, version {result.version} was registered. {result.reason}\nReport: {result.report}"
-    if refusal := progress.first.get("refused"):
-        place, cause, fix = refusal["error"]
-        return UserError(place, cause, fix + done)
+    for event, error_type in (("refused", UserError), ("outage", ServiceError)):
+        if event in progress.first:
+            place, cause, fix = progress.first[event]["error"]
+            return error_type(place, cause, fix + done)
     where += done
     if failure := progress.first.get("failed"):
         return StepError(f"The step '{failure['step']}' failed: {failure['cause']}\n{where}")

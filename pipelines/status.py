@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from modelyard import locations
-from modelyard.errors import UserError, full_disk
+from modelyard.errors import ServiceError, UserError, disk_failure
 from modelyard.process import expect_short_life
 from modelyard.words import logger
 
@@ -86,9 +86,11 @@ def step(name: str) -> Iterator[None]:
         emit("refused", step=name, error=error.args)
         raise
     except Exception as error:
-        if full := full_disk(error):
-            emit("refused", step=name, error=full.args)
-        emit("failed", step=name, cause=traceback.format_exception_only(error)[-1].strip())
+        outage = error if isinstance(error, ServiceError) else disk_failure(error)
+        if outage:
+            emit("outage", step=name, error=outage.args)
+        else:
+            emit("failed", step=name, cause=traceback.format_exception_only(error)[-1].strip())
         raise
     finally:
         logger.removeHandler(notes)

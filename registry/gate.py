@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from modelyard.components.evaluation.comparison import Comparison, compare
-from modelyard.components.features.splits import FEWEST_FRESH_ROWS
+from modelyard.components.features.splits import MIN_FRESH_ROWS
 from modelyard.errors import UserError, suggestion
 from modelyard.job import Job
 from modelyard.model import Loss, Model
@@ -63,7 +63,7 @@ def judge(job: Job, challenger: Model, champion: Champion | None, held_out: Tabl
         return _cannot_tell(champion, Words(difference, f"予測する内容が異なります（{difference}）"), advice)
     try:
         fresh = held_out.take(~champion.model.has_learned(held_out))
-        if len(fresh) < min(FEWEST_FRESH_ROWS, len(held_out)):
+        if len(fresh) < min(MIN_FRESH_ROWS, len(held_out)):
             cause = Words(
                 f"only {len(fresh)} of the {len(held_out):,} held-out rows are new to it",
                 f"検証用の {len(held_out):,} 行のうち、未学習の行が {len(fresh)} 行しかありません",

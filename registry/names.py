@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from modelyard import locations
-from modelyard.errors import UserError, full_disk, quoted, suggestion
+from modelyard.errors import UserError, disk_failure, quoted, suggestion
 from modelyard.job import NAME_PATTERN
 from modelyard.model import Model, load_folder
 from modelyard.model_format import MANIFEST
@@ -119,7 +119,7 @@ def load_version(client: "MlflowClient", name: str, version: str) -> Model:
         try:
             folder = download_artifacts(f"{source}/{MODEL_FOLDER}", dst_path=scratch, tracking_uri=store.tracking_uri())
         except (MlflowException, OSError) as error:
-            if full := full_disk(error):
+            if full := disk_failure(error):
                 raise full from None
             cause = f"Its files cannot be fetched ({str(error).splitlines()[0][:200]})."
             if re.search("(?i)no such|not found|does not exist|404", str(error)):

@@ -91,6 +91,8 @@ def _scalar(name: str, row: int, value: Any) -> Any:
 
 def predictions(model: Model, rows: Instances, merged: bool = False, explain: bool = False) -> Instances:
     id_column = model.job.id
+    if model.job.rename:
+        rows = [{model.job.column_name(field): value for field, value in row.items()} for row in rows]
     [(_, answers)] = model.answer([_input_table(model, rows, merged)], explain)
     columns = {name: values.tolist() for name, values in answers.items()}
     if not id_column:

@@ -129,10 +129,6 @@ def test_a_damaged_or_newer_model_is_refused(model):
     Path("saved/manifest.json").write_text(json.dumps(manifest | {"format": 99}))
     with pytest.raises(UserError, match="format 99"):
         modelyard.load("saved")
-    model.save("older")
-    Path("older/manifest.json").write_text(json.dumps(manifest | {"format": KINDS[model.job.kind].first_format - 1}))
-    with pytest.raises(UserError, match="Train it again"):
-        modelyard.load("older")
 
 
 @pytest.mark.parametrize(

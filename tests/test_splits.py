@@ -60,13 +60,23 @@ def test_ignoring_a_column_does_not_deal_the_rows_again():
     assert set(sides(customers(), champion, ignore="income")[1].customer_id) == set(sides(customers())[1].customer_id)
 
 
-def test_a_time_split_starts_after_all_that_the_champion_learned():
+def test_a_time_split_teaches_half_of_the_new_period_and_holds_out_the_rest():
     table = customers(1000).sort_values("joined")
     training, held_out = sides(table, time="joined")
     assert training.joined.max() < held_out.joined.min()
     assert 190 < len(held_out) < 210
     champion = quick_fit(data=table[:930], time="joined")
-    assert len(sides(table, champion, time="joined")[1]) == (table.joined > table.joined.iloc[929]).sum()
+    training, held_out = sides(table, champion, time="joined")
+    assert [(side.joined > table.joined.iloc[929]).sum() for side in (training, held_out)] == [35, 35]
+    assert len(held_out) == 35
+
+
+def test_a_new_period_of_one_moment_is_divided_at_random():
+    table = customers(1500).assign(month=np.arange(1500) // 300 + 1)
+    champion = quick_fit(data=table[:1200], time="month")
+    training, held_out = sides(table, champion, time="month")
+    assert set(held_out.month) == {5}
+    assert 120 < len(held_out) == 300 - (training.month == 5).sum() < 180
 
 
 def test_time_and_group_both_hold():

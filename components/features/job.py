@@ -23,7 +23,6 @@ class TableJob(Job):
     population: str | None = None
     types: dict[str, ColumnType] = {}
     split_by: OneOrMore[str] = []
-    holdout_from: str | None = None
 
     @property
     def answer_column(self) -> str:
@@ -54,6 +53,4 @@ class TableJob(Job):
             raise ValueError(f"{self.target!r} is the target, so take it out of the other keys")
         if self.id and re.fullmatch(OUTPUT_COLUMN, self.id):
             raise ValueError(f"The predictions have a column {self.id!r} of their own, so rename the `id` column")
-        if self.holdout_from and not self.time:
-            raise ValueError("`holdout_from` needs `time` to name a column")
         return self

@@ -8,7 +8,7 @@ from modelyard.components.features.blanks import is_blank
 from modelyard.components.features.inference import column_type, number_spelling
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.keys import Learned
-from modelyard.components.features.splits import choose_cut, cut_of, times
+from modelyard.components.features.splits import PreviousSplit, times, with_holdout_period
 from modelyard.errors import UserError, quoted
 from modelyard.tables.columns import DATES, NUMBERS, PARSERS, ColumnType, distinct_texts, numbers
 from modelyard.tables.table import Array, Table, check_headers
@@ -126,10 +126,5 @@ def _with_cut(job: J, table: Table, champion: Champion | None) -> J:
     undated, moments = np.isnan(numbers(table, name, job.types[name])), times(job, table)
     if undated.all() or (undated.any() and not job.ALLOWS_UNDATED_ROWS):
         raise table.cell_error(name, int(undated.argmax()), "The time is empty.", "Fill it in, or remove the row.")
-    if job.holdout_from:
-        cut_of(job)
-    if job.holdout_from or isinstance(job.holdout, str):
-        return job
-    if champion is None or champion.job.time != job.time:
-        return job.replacing(holdout_from=choose_cut(job, moments, None, None))
-    return job.replacing(holdout_from=choose_cut(job, moments, champion.job.holdout_from, champion.learned.last_time))
+    previous = PreviousSplit(champion.job, champion.learned.last_time) if champion else None
+    return with_holdout_period(job, moments, job.types[name] in DATES, previous)

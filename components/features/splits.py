@@ -1,15 +1,29 @@
 """Which rows are held out, and the folds among the rest."""
 
 from datetime import UTC, datetime
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from modelyard.components.features.hashing import mixed
 from modelyard.components.features.job import TableJob
+from modelyard.job import Job
 from modelyard.tables.columns import DATES, PARSERS, numbers
 from modelyard.tables.table import Array, Table
 
-FEWEST_FRESH_ROWS = 20
+MIN_FRESH_ROWS = 20
+"""The gate compares two models on no fewer rows that are new to both."""
+NEW_PERIOD_SHARE = 0.5
+"""At most this share of the rows that are new since the champion is held out, so that the candidate learns the rest."""
+
+J = TypeVar("J", bound=Job)
+
+
+class PreviousSplit(NamedTuple):
+    """The champion's job, and the time of the last row that the champion learned from."""
+
+    job: Job
+    last_time: float | None
 
 
 def drawn(units: Array, share: float) -> Array:
@@ -25,35 +39,51 @@ def times(job: TableJob, table: Table) -> Array:
     return moments if undated.all() else np.where(undated, moments[~undated].min(), moments)
 
 
-def cut_of(job: TableJob) -> float:
+def holdout_start(job: Job, is_date: bool) -> float:
     """`holdout_from` on the scale of `times`."""
-    assert job.time and job.holdout_from
-    is_date = job.types[job.time] in DATES
+    assert job.holdout_from
     try:
-        cut = PARSERS["date" if is_date else "number"](job.holdout_from)
+        start = PARSERS["date" if is_date else "number"](job.holdout_from)
     except ValueError:
-        cut = None
-    if cut is None:
+        start = None
+    if start is None:
         example = "2024-04-01" if is_date else "2024"
         raise job.error("holdout_from", f"{job.holdout_from!r} is not a time.", f"Write it like {example}.")
-    return cut
+    return start
 
 
-def choose_cut(job: TableJob, moments: Array, champion_cut: str | None, champion_end: float | None) -> str:
-    """Where the held-out period starts: at the latest share of rows, but after all that the champion learned."""
-    assert job.time and isinstance(job.holdout, float)
+def with_holdout_period(job: J, moments: Array, is_date: bool, previous: PreviousSplit | None) -> J:
+    """The job with the start of its held-out period: at the latest rows, and inside what is new since the champion."""
+    if job.holdout_from:
+        holdout_start(job, is_date)
+    if job.holdout_from or isinstance(job.holdout, str):
+        return job
     if np.ptp(moments) == 0:
         raise job.error("time", f"Every row has the same {job.time!r}.", "Name another column, or leave `time` out.")
-    cut = max(np.quantile(moments, 1 - job.holdout, method="higher"), moments[moments > moments.min()].min())
-    if champion_end is not None:
-        if champion_cut and champion_end == moments.max():
-            return champion_cut  # Nothing is new, and the same cut lets the cache and the registry see that.
-        fresh = moments[moments > champion_end]
-        if len(fresh) >= FEWEST_FRESH_ROWS:
-            cut = max(cut, fresh.min())
-    if job.types[job.time] in DATES:
-        return datetime.fromtimestamp(np.floor(cut), UTC).strftime("%Y-%m-%d %H:%M:%S")
-    return repr(float(cut))
+    start = max(np.quantile(moments, 1 - job.holdout, method="higher"), moments[moments > moments.min()].min())
+    share = job.holdout_share
+    if previous and previous.job.time == job.time and previous.last_time is not None:
+        new = np.sort(moments[moments > previous.last_time])
+        if len(new) >= MIN_FRESH_ROWS:
+            held_out = max(MIN_FRESH_ROWS, int(NEW_PERIOD_SHARE * len(new)))
+            start = max(start, new[-held_out])
+            if start == new[0] and len(new) >= 4 * MIN_FRESH_ROWS:
+                # Most new rows have one time, as a monthly snapshot does, so they are divided at random.
+                share = share or NEW_PERIOD_SHARE
+        elif previous.job.holdout_from and moments.max() >= previous.last_time:
+            # The champion's own split lets the cache see an unchanged job, and the gate compare any other.
+            return job.replacing(
+                holdout_from=previous.job.holdout_from, holdout_share=share or previous.job.holdout_share
+            )
+    if is_date:
+        written = datetime.fromtimestamp(np.floor(start), UTC).strftime("%Y-%m-%d %H:%M:%S")
+    else:
+        written = repr(float(start))
+    return job.replacing(holdout_from=written, holdout_share=share)
+
+
+def in_holdout_period(job: Job, moments: Array, is_date: bool, units: Array) -> Array:
+    return np.asarray((moments >= holdout_start(job, is_date)) & drawn(mixed(units), job.holdout_share or 1))
 
 
 def sides(job: TableJob, table: Table, units: Array) -> tuple[Array, Array]:
@@ -62,8 +92,8 @@ def sides(job: TableJob, table: Table, units: Array) -> tuple[Array, Array]:
     if not job.time:
         held_out = drawn(units, job.holdout)
         return ~held_out, held_out
-    moments, cut = times(job, table), cut_of(job)
-    early, late = moments < cut, moments >= cut
+    late = in_holdout_period(job, times(job, table), job.types[job.time] in DATES, units)
+    early = ~late
     if not job.group:
         return early, late
     # A group that spans the cut gives either its early rows to training or its late rows to the test.

@@ -10,8 +10,9 @@ from modelyard.components.features.encoder import DAY
 from modelyard.components.features.hashing import mixed
 from modelyard.components.features.splits import times
 from modelyard.components.linker.job import LinkerJob
-from modelyard.components.linker.records import is_among_latest, read_records, sources
+from modelyard.components.linker.records import is_among_latest, read_records
 from modelyard.components.linker.rules import Matches, Rule, match
+from modelyard.components.linker.sources import sources
 from modelyard.tables.columns import DATES
 from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Array, Table

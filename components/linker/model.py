@@ -22,8 +22,9 @@ from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.masters import EXAMPLES, MASTERS, Masters
 from modelyard.components.linker.promise import Promise
 from modelyard.components.linker.ranking import SHOWN, rank
-from modelyard.components.linker.records import read_records, sources
+from modelyard.components.linker.records import read_records
 from modelyard.components.linker.rules import match
+from modelyard.components.linker.sources import sources
 from modelyard.edits import EDITS, Action, Edit, as_json, edits_in, in_force
 from modelyard.errors import UserError, quoted
 from modelyard.model import Answers, Loss, Model

@@ -10,13 +10,12 @@ from modelyard.components.features.encoder import DAY
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.titles import plain, read_title
 from modelyard.tables import cells
-from modelyard.tables.columns import distinct_texts, mapped, numbers, position_of
+from modelyard.tables.columns import mapped, numbers
 from modelyard.tables.table import Array, Table
 
 OFFSET = r"(?i):\d\d(\.\d+)? ?(z|utc|[+-]\d\d(:?\d\d)?)\s*$"
 FIXED_ZONE = "Etc/GMT"
 ENDING = 16
-SOURCES = {"rule": "rule", "auto": "auto", "person": "person", "ルール": "rule", "自動": "auto", "手動": "person"}
 
 
 def hashed(texts: Iterable[str]) -> Array:
@@ -120,15 +119,3 @@ def months(start: Array) -> Array:
     """Since January 1970; NaN where the time is missing."""
     counted = (np.nan_to_num(start) // DAY).astype("datetime64[D]").astype("datetime64[M]").astype(int)
     return np.where(np.isnan(start), np.nan, counted)
-
-
-def sources(job: LinkerJob, table: Table) -> Array:
-    """Who made each link: "rule", "auto" or "person"."""
-    if job.source is None:
-        return np.full(len(table), "person", object)
-    column = table[job.source]
-    for text in distinct_texts(column):
-        if plain(text) not in ("", *SOURCES):
-            fix = "Write rule, auto or person; an empty cell counts as auto."
-            raise table.cell_error(job.source, position_of(column, text), f"{text[:60]!r} is not a source.", fix)
-    return np.array(mapped(column, lambda cell: SOURCES.get(plain(str(cell)), "auto")), object)

@@ -11,7 +11,7 @@ from modelyard.components.linker.figures import LEVELS, Figures
 from modelyard.components.linker.history import load_history
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.model import WRONG_LINK_COST, LinkerModel
-from modelyard.components.linker.records import sources
+from modelyard.components.linker.sources import sources
 from modelyard.model import Evaluation
 from modelyard.tables.columns import labels
 from modelyard.tables.handover import load_table

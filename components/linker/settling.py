@@ -8,8 +8,9 @@ from modelyard.components.features.settling import settle_rows
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.master_list import listed_masters
 from modelyard.components.linker.model import LinkerModel
-from modelyard.components.linker.records import fixed_zone, offset_hours, sources, start_and_duration
+from modelyard.components.linker.records import fixed_zone, offset_hours, start_and_duration
 from modelyard.components.linker.rules import read_rules
+from modelyard.components.linker.sources import sources
 from modelyard.errors import quoted
 from modelyard.tables import cells
 from modelyard.tables.columns import DATES, ColumnType, mapped

@@ -9,13 +9,13 @@ from modelyard.components.features.encoder import Encoder
 from modelyard.components.features.inference import column_type
 from modelyard.components.features.keys import Identity, Learned, cell_hashes, content_hashes, has_few_possible_rows
 from modelyard.components.features.rows import Split
-from modelyard.components.features.splits import cut_of, times
+from modelyard.components.features.splits import holdout_start, times
 from modelyard.components.learners.model import TableModel
 from modelyard.components.thresholds.job import QuantityJob
 from modelyard.components.thresholds.other_labels import LABEL_TYPES, yes_no_labels
 from modelyard.errors import UserError
 from modelyard.model_format import read_files, write_files
-from modelyard.tables.columns import ColumnType
+from modelyard.tables.columns import DATES, ColumnType
 from modelyard.tables.handover import UNIT, load_table, save_table
 from modelyard.tables.table import Array, Table
 from modelyard.words import tell
@@ -141,8 +141,8 @@ def _unrelated_rows(job: QuantityJob, split: Split, hold_out: bool) -> Table:
         for name in keys:
             names = cell_hashes(table, name, "id")
             keep &= (names == 0) | ~np.isin(names, cell_hashes(other, name, "id"))
-    if hold_out and job.refits:
-        keep &= times(job, table) < cut_of(job)
+    if hold_out and job.time and job.refits:
+        keep &= times(job, table) < holdout_start(job, job.types[job.time] in DATES)
     kept = _with_columns(table.take(keep), [*job.features, *identity.content, *filter(None, [identity.name])])
     return kept.with_columns(pl.Series(UNIT, identity.units(kept)))
 

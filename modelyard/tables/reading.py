@@ -14,7 +14,7 @@ import orjson
 import polars as pl
 
 from modelyard import locations
-from modelyard.errors import UserError, quoted
+from modelyard.errors import UserError, disk_failure, quoted
 from modelyard.tables import csv_files
 from modelyard.tables.decimal_marks import DecimalMark
 from modelyard.tables.layout import without_empty_rows, without_totals, without_units
@@ -100,7 +100,7 @@ def _part_batches(part: str, location: str, whole: bool) -> Iterator[Table]:
             yield replace(batch, frame=batch.frame.with_columns(**added)) if added else batch
     # Arrow's errors are also ValueErrors and OSErrors.
     except (pl.exceptions.PolarsError, ValueError, OSError, EOFError, csv.Error, zlib.error) as error:
-        raise UserError(
+        raise disk_failure(error) or UserError(
             part, f"This table cannot be read ({str(error).splitlines()[0]}).", "Export it again."
         ) from None
 
