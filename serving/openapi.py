@@ -4,10 +4,14 @@ from typing import Any
 
 from modelyard.serving.follower import Served
 from modelyard.serving.instances import predictions
-from modelyard.tables.columns import NUMBERS
+from modelyard.tables.columns import DATES, NUMBERS
 
-JSON_TYPES: dict[Any, str] = {**dict.fromkeys(NUMBERS, "number"), "boolean": "boolean"}
-FORMATS = {"image": "byte", "date": "date-time", "date_dmy": "date-time", "date_mdy": "date-time"}
+JSON_TYPES: dict[Any, list[str]] = {
+    **{read_as: ["number"] for read_as in NUMBERS},
+    "band": ["number", "string"],
+    "boolean": ["boolean"],
+}
+FORMATS: dict[Any, str] = {"image": "byte", **dict.fromkeys(DATES, "date-time")}
 TEXT = {"type": "string"}
 FAILURES = {
     "400": "A row or field is wrong; `error` names it.",
@@ -46,7 +50,7 @@ def _post(summary: str, request: dict[str, Any], example: dict[str, Any], answer
 def document(name: str, served: Served, searches: bool) -> dict[str, Any]:
     model, example = served.model, served.model.example_row()
     inputs: dict[str, Any] = {
-        column: {"type": [JSON_TYPES.get(read_as, "string"), "null"], "description": read_as}
+        column: {"type": [*JSON_TYPES.get(read_as, ["string"]), "null"], "description": read_as}
         | ({"format": FORMATS[read_as]} if read_as in FORMATS else {})
         for column, read_as in model.column_types.items()
     }

@@ -53,8 +53,10 @@ def test_column_types(name, values, expected):
 
 
 def test_a_stray_word_does_not_turn_numbers_into_a_category():
-    with pytest.raises(UserError, match=r"row 120, column 'x': 'unknown' is not a number.*types"):
-        type_of("x", [str(n % 50) for n in range(N - 1)] + ["unknown"])
+    with pytest.raises(
+        UserError, match=r"row 120, column 'x': 'tbc' is not a number.*read: {missing: \['tbc'\]}.*types"
+    ):
+        type_of("x", [str(n % 50) for n in range(N - 1)] + ["tbc"])
 
 
 def test_day_and_month_are_not_guessed():
@@ -142,7 +144,10 @@ def test_an_id_has_one_hash_as_a_number_and_as_text(ids):
     np.testing.assert_array_equal(cell_hashes(table, "number", "id"), cell_hashes(table, "text", "id"), strict=True)
 
 
-@given(st.lists(st.none() | st.floats() | st.integers(-(10**15), 10**15), min_size=1), st.sampled_from([str, float]))
+@given(
+    st.lists(st.none() | st.floats(allow_infinity=False) | st.integers(-(10**15), 10**15), min_size=1),
+    st.sampled_from([str, float]),
+)
 def test_columns_of_numbers_read_together_as_they_do_alone(cells, held_as):
     frame = pl.DataFrame({"a": pl.Series(cells, dtype=pl.Float64, strict=False).cast(held_as)})
     table = Table.of(frame.with_columns(b=pl.col("a").cast(float).cast(pl.Int32, strict=False)))

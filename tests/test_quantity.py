@@ -10,8 +10,9 @@ from samples import customers
 
 import modelyard
 from modelyard import UserError
-from modelyard.components.thresholds.amounts import Amounts, band, read_amounts
+from modelyard.components.thresholds.amounts import Amounts, read_amounts
 from modelyard.components.thresholds.ranges import Ranges, propose_thresholds
+from modelyard.tables.bands import band
 from modelyard.tables.table import Table
 
 fit = partial(modelyard.fit, kind="quantity", target="pairs", ignore="socks")
@@ -119,7 +120,7 @@ def test_range_names(values, thresholds, names):
         (banded, {"thresholds": [1, 3]}, "3 falls inside the band '2〜4足'"),
         (lambda table: table.assign(pairs="2月4日"), {}, "turned a band into a date"),
         (lambda table: table.assign(pairs=["なし", "30分", "1時間"] * 200), {}, "row 3.*'時間' is not converted"),
-        (lambda table: table.assign(pairs=["0", "500", "5k"] * 200), {}, "'k' is not converted"),
+        (lambda table: table.assign(pairs=["0", "500", "5m"] * 200), {}, "'m' is not converted"),
         (lambda table: table.assign(pairs=["2", "2-4"] * 300), {}, "bands overlap"),
         (lambda table: table.assign(pairs=[*table.pairs[:-1], table.pairs[:-1].sum()]), {}, "row 600.*the total"),
         (lambda table: table.assign(range=table.index), {"id": "range"}, "rename the `id` column"),

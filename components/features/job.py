@@ -2,9 +2,11 @@
 
 import re
 from typing import ClassVar, Self
+from zoneinfo import available_timezones
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
+from modelyard.errors import suggestion
 from modelyard.job import Job
 from modelyard.settings import OneOrMore
 from modelyard.tables.columns import ColumnType
@@ -22,6 +24,7 @@ class TableJob(Job):
     target: str
     population: str | None = None
     types: dict[str, ColumnType] = {}
+    timezone: str | None = None
     split_by: OneOrMore[str] = []
 
     @property
@@ -46,6 +49,13 @@ class TableJob(Job):
     def with_headers(self, table: Table) -> Self:
         types = {self.header(table, "types", name): read_as for name, read_as in self.types.items()}
         return super().with_headers(table).replacing(types=types)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        if zone and zone not in (zones := available_timezones()):
+            raise ValueError(f"Give a zone such as Asia/Tokyo. {suggestion(zone, sorted(zones))}".rstrip("."))
+        return zone
 
     @model_validator(mode="after")
     def _roles_are_distinct(self) -> Self:

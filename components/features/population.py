@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modelyard.components.features.encoder import DAY, Encoding
-from modelyard.tables.columns import DATES, PARSERS, labels, numbers
+from modelyard.components.features.encoder import DAY, CategoryEncoding, ChoicesEncoding, Encoding
+from modelyard.tables.columns import DATES, PARSERS, ColumnType, labels, numbers
 from modelyard.tables.table import Array, Table
 
 BINS = 5
@@ -23,17 +23,20 @@ class Difference(NamedTuple):
 
 
 def differences(encodings: list[Encoding], trained: Table, population: Table) -> list[Difference]:
-    """One entry for each feature other than free text, the largest first."""
-    found = [_difference(encoding, trained, population) for encoding in encodings if encoding.read_as != "text"]
+    """One entry for each feature other than free text and nested values, the largest first."""
+    compared = [encoding for encoding in encodings if encoding.read_as not in ("text", "nested")]
+    found = [_difference(encoding, trained, population) for encoding in compared]
     return sorted(found, key=lambda difference: -difference.distance)
 
 
 def _difference(encoding: Encoding, trained: Table, population: Table) -> Difference:
     name, read_as = encoding.column, encoding.read_as
+    if isinstance(encoding, ChoicesEncoding):
+        return _option_difference(encoding, trained, population)
     if read_as in PARSERS:
-        sides = _binned([numbers(table, name, read_as) for table in (trained, population)], is_date=read_as in DATES)
+        sides = _binned([numbers(table, name, read_as) for table in (trained, population)], read_as)
     else:
-        sides = [labels(table[name]) for table in (trained, population)]
+        sides = [_levels(encoding, table) for table in (trained, population)]
         # Small samples of many rare values always differ, so only the common ones are compared.
         common = {value for side in sides for value, _ in Counter(side).most_common(2 * BINS)}
         sides = [[value if value in common else "…" for value in side] for side in sides]
@@ -43,9 +46,25 @@ def _difference(encoding: Encoding, trained: Table, population: Table) -> Differ
     return Difference(name, sum(gaps.values()) / 2, widest, ours.get(widest, 0), theirs.get(widest, 0))
 
 
-def _binned(sides: list[Array], is_date: bool) -> list[list[str | None]]:
+def _option_difference(encoding: ChoicesEncoding, trained: Table, population: Table) -> Difference:
+    ours, theirs = (encoding.encode(table)[:, 1:].mean(axis=0).tolist() for table in (trained, population))
+    gaps = abs(np.subtract(ours, theirs))
+    widest = int(gaps.argmax())
+    return Difference(encoding.column, float(gaps[widest]), encoding.options[widest], ours[widest], theirs[widest])
+
+
+def _levels(encoding: Encoding, table: Table) -> list[str | None]:
+    """Each row's label, spelled as the model knows it."""
+    assert isinstance(encoding, CategoryEncoding)
+    pairs = zip(encoding.codes(table), labels(table[encoding.column]), strict=True)
+    return [encoding.levels[code] if code < len(encoding.levels) else label for code, label in pairs]
+
+
+def _binned(sides: list[Array], read_as: ColumnType) -> list[list[str | None]]:
     def shown(value: float) -> str:
-        return str(np.datetime64(int(value // DAY), "D")) if is_date else f"{value:,.6g}"
+        if read_as == "time":
+            return f"{value // 3600:.0f}:{value % 3600 // 60:02.0f}"
+        return str(np.datetime64(int(value // DAY), "D")) if read_as in DATES else f"{value:,.6g}"
 
     known = np.concatenate([side[~np.isnan(side)] for side in sides])
     edges = np.unique(known)

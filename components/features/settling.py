@@ -3,19 +3,23 @@
 from typing import Protocol, TypeVar
 
 import numpy as np
+import polars as pl
 
 from modelyard.components.features.blanks import is_blank
 from modelyard.components.features.inference import column_type, number_spelling
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.keys import Learned
 from modelyard.components.features.splits import PreviousSplit, times, with_holdout_period
+from modelyard.components.features.structure import none_is_zero
 from modelyard.errors import UserError, quoted
 from modelyard.tables.columns import DATES, NUMBERS, PARSERS, ColumnType, distinct_texts, numbers
 from modelyard.tables.table import Array, Table, check_headers
+from modelyard.tables.zones import FIXED_ZONE, zone_of
 from modelyard.words import tell
 
 FEWEST_ROWS = 30
 FEWEST_GROUPS = 10
+INFINITY = r"(?i)^\s*[-+−]?(inf|infinity|∞)\s*$"
 
 J = TypeVar("J", bound=TableJob)
 
@@ -37,7 +41,8 @@ def settle_columns(job: J, champion: TableJob | None) -> J:
         job = _without_unknown_to_population(job)
     known = (champion.types if champion else {}) | job.types
     skipped = job.non_features - {job.time, *job.other_labels, *job.split_by}
-    found = {name: column_type(table, name, known.get(name)) for name in table.frame.columns if name not in skipped}
+    names = [name for name in table.frame.columns if name not in skipped]
+    found = {name: column_type(table, name, known.get(name), as_feature=True) for name in names}
     types = {name: read_as for name, read_as in found.items() if read_as}
     job = job.replacing(types=types | {name: read_as for name, read_as in job.types.items() if name == job.target})
     if empty := [name for name in job.other_labels if name not in types]:
@@ -47,7 +52,21 @@ def settle_columns(job: J, champion: TableJob | None) -> J:
     for key in ("holdout", "population"):
         if key in job.inputs():
             _check_readable(job, job.table(key))
-    return _with_split_columns(job, champion)
+    return _with_split_columns(_with_zone(job, champion), champion)
+
+
+def _with_zone(job: J, champion: TableJob | None) -> J:
+    """The job with the champion's zone, or else with the one zone other than UTC that its columns have."""
+    zone = job.timezone or (champion.timezone if champion else None)
+    if zone:
+        return job.replacing(timezone=zone)
+    dates = [name for name in job.features if job.types[name] in DATES]
+    zones = {zone_of(job.table("data"), name, job.types[name]) for name in dates} - {None, "UTC", f"{FIXED_ZONE}+0"}
+    if len(zones) != 1:
+        return job
+    zone = zones.pop()
+    tell(f"Hours and weekdays are those of the zone {zone}, which fits the data. Set `timezone` to change it.")
+    return job.replacing(timezone=zone)
 
 
 def _without_unknown_to_population(job: J) -> J:
@@ -55,10 +74,17 @@ def _without_unknown_to_population(job: J) -> J:
     if not len(population):
         raise UserError(population.source, "The population has no rows.", "Check the export.")
     candidates = [name for name in job.table("data").frame.columns if name not in job.non_features]
-    unknown = [name for name in candidates if not population.find(name) or not column_type(population, name, None)]
+    unknown = [name for name in candidates if not population.find(name) or _is_empty(population, name)]
     if unknown:
         tell(f"Not features, being absent or empty in the population: {quoted(unknown)}.{job.UNKNOWN_COLUMN_ADVICE}")
     return job.replacing(ignore=[*job.ignore, *unknown])
+
+
+def _is_empty(table: Table, name: str) -> bool:
+    try:
+        return column_type(table, name) is None
+    except UserError:  # Its cells are checked later, against the type that the job gives it.
+        return False
 
 
 def _check_readable(job: TableJob, table: Table) -> None:
@@ -85,12 +111,32 @@ def _with_split_columns(job: J, champion: TableJob | None) -> J:
 
 
 def target_spelling(job: TableJob, champion: TableJob | None) -> ColumnType:
-    """Whether a numeric target is written with a decimal point or a decimal comma."""
-    given, table = ((champion.types if champion else {}) | job.types).get(job.target), job.table("data")
+    """Whether a numeric target is written with a decimal point, with a decimal comma or in bands."""
+    table, given = job.table("data"), job.types.get(job.target)
     if given and given in NUMBERS:
         return given
+    if none_is_zero(table, job.target):
+        return "band"
+    inherited = champion.types.get(job.target) if champion else None
+    if inherited and inherited in NUMBERS and not given:
+        return inherited
     texts = [] if table[job.target].dtype.is_numeric() else distinct_texts(table[job.target])
+    if any(text.strip().lower() == "none" for text in texts) and number_spelling(table, job.target, texts):
+        tell(f"'None' in {job.target!r} counts as missing. If it means zero, set `types: {{{job.target}: band}}`.")
     return number_spelling(table, job.target, texts) or "number"
+
+
+def refuse_infinite_target(job: TableJob) -> None:
+    """An infinity is not a missing value, and leaving out the largest targets would bias the model."""
+    for key in {"data", "holdout"} & job.inputs().keys():
+        table = job.table(key)
+        column = table[job.target]
+        if column.dtype.is_integer() or column.dtype.is_nested():
+            continue
+        infinite = column.is_infinite() if column.dtype.is_float() else column.cast(pl.String).str.contains(INFINITY)
+        if infinite.any():
+            fix = "Put a number in its place, or leave the cell empty so that the row is left out."
+            raise table.cell_error(job.target, infinite.arg_true()[0], "The target is infinite.", fix)
 
 
 def refuse_total_row(job: TableJob, values: Array) -> None:

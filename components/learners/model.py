@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -12,6 +12,7 @@ from modelyard.components.features.blanks import refusing_blank
 from modelyard.components.features.encoder import Encoder
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.keys import Learned
+from modelyard.components.features.unseen import UnseenValues
 from modelyard.components.learners.ensemble import Blend, Ensemble
 from modelyard.components.learners.explaining import reasons
 from modelyard.components.learners.task import METRICS, Task
@@ -20,6 +21,7 @@ from modelyard.model_format import Files
 from modelyard.tables.table import Array, Table
 
 IMPORTANT_SHARE = 0.05
+EXAMPLE_CELLS = {"band": 1, "time": "09:00", "nested": None}
 
 
 class Description(BaseModel):
@@ -62,6 +64,10 @@ class TableModel(Model):
     def columns(self) -> list[str]:
         return list(self.encoder.slots)
 
+    def example_row(self) -> dict[str, Any]:
+        own = {name: EXAMPLE_CELLS[read_as] for name, read_as in self.column_types.items() if read_as in EXAMPLE_CELLS}
+        return super().example_row() | own
+
     @cached_property
     def ensemble(self) -> Ensemble:
         return Ensemble(self.blend, self.files)
@@ -74,10 +80,14 @@ class TableModel(Model):
         return self.ensemble(self.encoder.encode(table))
 
     def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
-        return ((table, self._answer_batch(table, explain)) for table in refusing_blank(batches, self.relied_on))
+        unseen = UnseenValues(self.encoder, self.relied_on)
+        for table in refusing_blank(batches, self.relied_on):
+            matrix = self.encoder.encode(table)
+            unseen.add(table, matrix)
+            yield table, self._answer_batch(table, matrix, explain)
+        unseen.check()
 
-    def _answer_batch(self, table: Table, explain: bool) -> Answers:
-        matrix = self.encoder.encode(table)
+    def _answer_batch(self, table: Table, matrix: Array, explain: bool) -> Answers:
         answers = self.ensemble(matrix)
         if not explain:
             return self.output_columns(answers)

@@ -1,17 +1,19 @@
 """Operators' decisions on single records, and how a record is known again in another file."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from modelyard.components.linker.job import LinkerJob
+from modelyard.components.linker.records import category_key
 from modelyard.edits import Edit
 from modelyard.tables import cells
-from modelyard.tables.columns import DATES, labels, numbers
+from modelyard.tables.columns import DATES, labels, mapped
 from modelyard.tables.table import Array, Table, find_header
+from modelyard.tables.zones import timestamps
 
 
 def cells_of(job: LinkerJob, table: Table) -> list[dict[str, str]]:
@@ -25,15 +27,20 @@ def cells_of(job: LinkerJob, table: Table) -> list[dict[str, str]]:
 def _spelled(job: LinkerJob, table: Table, name: str) -> list[str]:
     """A day and a month are written out, since a later version may not know which of them came first."""
     if job.types.get(name) in DATES[1:] and table[name].dtype == pl.String:
-        moments = pl.Series(numbers(table, name, job.types[name]) * 1000, nan_to_null=True).cast(pl.Int64)
-        return moments.cast(pl.Datetime("ms")).dt.to_string("%F %T").fill_null("").to_list()
+        found = timestamps(table, name, job.types[name])
+        moments = pl.Series(found.seconds * 1000, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("ms"))
+        texts = moments.dt.to_string("%F %T").fill_null("").to_list()
+        return [text + "Z" * is_zoned for text, is_zoned in zip(texts, found.is_zoned.tolist(), strict=True)]
     return ["" if cell is None else str(cell) for cell in table[name].to_list()]
 
 
 def _meanings(job: LinkerJob, table: Table, name: str) -> list[Any]:
+    if name in job.categories:
+        return mapped(table[name], partial(category_key, job, name))
     if job.types.get(name) not in DATES:
         return labels(table[name])
-    return np.nan_to_num(numbers(table, name, job.types[name]).round()).tolist()  # type: ignore[no-any-return]
+    seconds = timestamps(table, name, job.types[name]).local_clock(job.timezone or "UTC")
+    return np.nan_to_num(seconds.round()).tolist()  # type: ignore[no-any-return]
 
 
 class Decisions:

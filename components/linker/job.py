@@ -1,12 +1,10 @@
 """The settings of a linker job."""
 
 from typing import ClassVar
-from zoneinfo import available_timezones
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from modelyard.components.features.job import TableJob
-from modelyard.errors import suggestion
 from modelyard.job import Stage
 from modelyard.settings import OneOrMore
 
@@ -23,9 +21,10 @@ class LinkerJob(TableJob):
     text: OneOrMore[str] = []
     """The title, then any summaries."""
     categories: OneOrMore[str] = []
+    loose_categories: OneOrMore[str] = []
+    """Those whose values match whatever their zeros, decimals or spaces. The run fills this in from the data."""
     start: str | None = None
     end: str | None = None
-    timezone: str | None = None
     rules: str | None = None
     masters: str | None = None
     source: str | None = None
@@ -46,13 +45,6 @@ class LinkerJob(TableJob):
             "end": (self.end or "", "When it ends."),
             "precision": (self.precision, "At least this share of automatic links must be right."),
         }
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, zone: str | None) -> str | None:
-        if zone and zone not in (zones := available_timezones()):
-            raise ValueError(f"Give a zone such as Asia/Tokyo. {suggestion(zone, sorted(zones))}".rstrip("."))
-        return zone
 
 
 JOB = LinkerJob

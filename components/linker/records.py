@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,11 +11,10 @@ from modelyard.components.features.encoder import DAY
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.titles import plain, read_title
 from modelyard.tables import cells
-from modelyard.tables.columns import mapped, numbers
+from modelyard.tables.columns import mapped
 from modelyard.tables.table import Array, Table
+from modelyard.tables.zones import local_clock, timestamps
 
-OFFSET = r"(?i):\d\d(\.\d+)? ?(z|utc|[+-]\d\d(:?\d\d)?)\s*$"
-FIXED_ZONE = "Etc/GMT"
 ENDING = 16
 
 
@@ -23,49 +23,31 @@ def hashed(texts: Iterable[str]) -> Array:
     return np.array([zlib.crc32(text.encode()) for text in texts], np.uint64)
 
 
-def category_hash(cell: object) -> int:
-    return zlib.crc32((cells.label(cell) or "").casefold().encode())
+def category_key(job: LinkerJob, name: str, cell: object) -> str:
+    """The one spelling in which the column's values are compared."""
+    return cells.loose_label(cell) if name in job.loose_categories else (cells.label(cell) or "").casefold()
+
+
+def category_hash(job: LinkerJob, name: str, cell: object) -> int:
+    return zlib.crc32(category_key(job, name, cell).encode())
 
 
 def has_offsets(column: pl.Series) -> Array:
     """Which cells name a moment, rather than a time on the local clock."""
-    if isinstance(column.dtype, pl.Datetime) or column.dtype == pl.Date:
-        return np.full(len(column), getattr(column.dtype, "time_zone", None) is not None)
-    return column.cast(pl.String).str.contains(OFFSET).fill_null(False).to_numpy()
-
-
-def offset_hours(column: pl.Series) -> pl.Series:
-    """The offsets written in a column of text. They are null for UTC's letters, and where there are odd minutes."""
-    return column.str.extract(OFFSET, 2).str.extract(r"^([+-]\d\d)(:?00)?$").cast(pl.Int64)
-
-
-def fixed_zone(hours: int) -> str:
-    return f"{FIXED_ZONE}{-hours:+d}"  # These zones' signs are reversed.
-
-
-def _refuse_summer_time(zone: str, table: Table, name: str) -> None:
-    """A zone that is just an offset would put every record an hour out once the clocks change."""
-    if zone.startswith(FIXED_ZONE) and table[name].dtype == pl.String:
-        own = -int(zone.removeprefix(FIXED_ZONE) or 0)
-        for row in ((offset_hours(table[name]) - own).abs() == 1).arg_true():
-            cause = f"This offset is an hour from the job's own, {own:+03d}:00, as if the clocks had changed."
-            raise table.cell_error(name, row, cause, "Train with a named zone, such as `timezone: Europe/London`.")
+    return timestamps(Table.of(column.to_frame()), column.name, "date").is_zoned
 
 
 def _clock_and_moment(job: LinkerJob, table: Table, name: str | None) -> tuple[Array, Array]:
     """Seconds on the local clock, and seconds as written; NaN where the time is missing."""
     if name is None:
         return np.full(len(table), np.nan), np.full(len(table), np.nan)
-    written, zoned = numbers(table, name, job.types[name]), has_offsets(table[name])
-    if not zoned.any():
-        return written, written
-    if job.timezone is None:
-        cause = "This time has an offset, but the job has no `timezone`, so its weekday and hour are not known."
-        raise table.cell_error(name, int(zoned.argmax()), cause, "Train with one, such as `timezone: Asia/Tokyo`.")
-    _refuse_summer_time(job.timezone, table, name)
-    moments = pl.Series(np.nan_to_num(written * 1000).astype(np.int64)).cast(pl.Datetime("ms", "UTC"))
-    local = moments.dt.convert_time_zone(job.timezone).dt.replace_time_zone(None).cast(pl.Int64).to_numpy() / 1000
-    return np.where(zoned & ~np.isnan(written), local, written), written
+    found = timestamps(table, name, job.types[name])
+    # Rules name hours, so a zone that is only an offset must not be trusted once the clocks have changed.
+    if job.timezone and (changed := found.clocks_changed(job.timezone)).any():
+        cause = "This offset is an hour from the job's own, as if the clocks had changed."
+        fix = "Train with a named zone, such as `timezone: Europe/London`."
+        raise table.cell_error(name, int(changed.argmax()), cause, fix)
+    return local_clock(table, name, found, job.timezone), found.seconds
 
 
 def start_and_duration(job: LinkerJob, table: Table) -> tuple[Array, Array]:
@@ -94,7 +76,7 @@ def read_records(job: LinkerJob, table: Table) -> pl.DataFrame:
             pl.Series("start", start),
             pl.Series("duration", np.where(duration < 0, np.nan, duration)),
             *(
-                pl.Series(f"category_{number}", mapped(table[name], category_hash), pl.UInt64)
+                pl.Series(f"category_{number}", mapped(table[name], partial(category_hash, job, name)), pl.UInt64)
                 for number, name in enumerate(job.categories)
             ),
         ]

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.records import category_hash, weekday_and_hour
 from modelyard.components.linker.titles import plain, read_title
 from modelyard.errors import UserError, suggestion
+from modelyard.tables import times
 from modelyard.tables.columns import labels
 from modelyard.tables.table import Array, Table
 
@@ -112,9 +114,11 @@ def _rule(job: LinkerJob, table: Table, position: int, cells: dict[str, str], ma
     def hours(name: str, default: float) -> float:
         if name not in cells:
             return default
-        if not (found := re.fullmatch(r"([0-3]?\d):([0-5]\d)(:00)?", cells[name])):
-            raise table.cell_error(name, position, f"{cells[name]!r} is not a time.", "Write it like 21:00 or 25:30.")
-        return int(found[1]) + int(found[2]) / 60
+        with suppress(ValueError):
+            hour = times.time_of_day(cells[name].casefold()) / 3600
+            if re.search("[:時]", cells[name]) and hour < times.MAX_HOUR + 1:
+                return hour
+        raise table.cell_error(name, position, f"{cells[name]!r} is not a time.", "Write it like 21:00 or 25:30.")
 
     if master not in cells or len(cells) < 2:
         raise table.cell_error(master, position, "A rule needs a master and a condition.", "Fill in or remove the row.")
@@ -131,7 +135,9 @@ def _rule(job: LinkerJob, table: Table, position: int, cells: dict[str, str], ma
         title=title.text,
         episode=title.episode,
         categories={
-            f"category_{n}": category_hash(cells[name]) for n, name in enumerate(job.categories) if name in cells
+            f"category_{n}": category_hash(job, name, cells[name])
+            for n, name in enumerate(job.categories)
+            if name in cells
         },
         weekdays=weekdays,
         hours=(first, last if last > first else last + 24),

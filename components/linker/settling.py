@@ -1,23 +1,26 @@
 """Check a linker job against its data, and fill in what it leaves open."""
 
+import re
+
 import numpy as np
-import polars as pl
 
 from modelyard.components.features.inference import column_type
 from modelyard.components.features.settling import settle_rows
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.master_list import listed_masters
 from modelyard.components.linker.model import LinkerModel
-from modelyard.components.linker.records import fixed_zone, offset_hours, start_and_duration
+from modelyard.components.linker.records import start_and_duration
 from modelyard.components.linker.rules import read_rules
 from modelyard.components.linker.sources import sources
-from modelyard.errors import quoted
+from modelyard.errors import UserError, quoted
 from modelyard.tables import cells
-from modelyard.tables.columns import DATES, ColumnType, mapped
+from modelyard.tables.columns import DATES, ColumnType, labels, mapped
 from modelyard.tables.table import Array, Table
+from modelyard.tables.zones import zone_of
 from modelyard.words import tell
 
 SAMPLE = 5000
+TIME_NAME = re.compile(r"(?i)start|(?<![a-z])end|date|time|開始|終了|日時|日付")
 
 
 def has_master(job: LinkerJob, table: Table) -> Array:
@@ -37,10 +40,11 @@ def settle(job: LinkerJob, champion: LinkerModel | None) -> LinkerJob:
     types: dict[str, ColumnType] = {name: "text" if name in job.text else "category" for name in job.features}
     for name in filter(None, (job.start, job.end)):
         types[name] = column_type(table, name, known[name] if known.get(name) in DATES else "date") or "date"
-    zone = job.timezone or (before and before.timezone) or (job.start and _zone_of(table[job.start]))
+    zone = job.timezone or (before and before.timezone) or (job.start and zone_of(table, job.start, types[job.start]))
     job = job.replacing(
         time=job.time or job.start,
         timezone=zone,
+        loose_categories=[name for name in job.categories if _spellings_are_distinct(table, name)],
         split_by=[name for name in job.split_by if name in job.features] or job.features,
         types=known | types,
     )
@@ -55,12 +59,21 @@ def settle(job: LinkerJob, champion: LinkerModel | None) -> LinkerJob:
     return settle_rows(job, has_master(job, table), champion)
 
 
-def _zone_of(column: pl.Series) -> str | None:
-    """The column's own zone or, for text, the one offset in whole hours that all its cells have."""
-    if column.dtype != pl.String:
-        return getattr(column.dtype, "time_zone", None)
-    offsets = offset_hours(column).drop_nulls().unique()
-    return fixed_zone(offsets[0]) if len(offsets) == 1 else None
+def _spellings_are_distinct(table: Table, name: str) -> bool:
+    """Whether no two values of the column differ only as 01 and 1 do."""
+    values = {(label or "").casefold() for label in labels(table[name].unique())}
+    return len(set(map(cells.loose_label, values))) == len(values)
+
+
+def _inferred_type(job: LinkerJob, table: Table, name: str) -> ColumnType | None:
+    """A column that is in doubt stops the job only if it is likely to be the start or the end."""
+    try:
+        return column_type(table, name, job.types.get(name))
+    except UserError as error:
+        if TIME_NAME.search(name) and not job.start:
+            raise
+        tell(f"{name!r} is not used. {error.cause}")
+        return None
 
 
 def _names_the_master(job: LinkerJob, table: Table, name: str) -> bool:
@@ -75,7 +88,7 @@ def _with_inferred_columns(job: LinkerJob, champion: LinkerJob | None) -> Linker
         return job.replacing(**{role: getattr(job, role) or getattr(champion, role) for role in roles})
     sample, taken = table.sample(SAMPLE), {*job.non_features, *job.features, job.source}
     taken |= {name for name in table.frame.columns if name not in taken and _names_the_master(job, table, name)}
-    found = {name: column_type(sample, name, job.types.get(name)) for name in table.frame.columns if name not in taken}
+    found = {name: _inferred_type(job, sample, name) for name in table.frame.columns if name not in taken}
     length = {name: np.mean(mapped(sample[name], lambda cell: len(str(cell or "")))) for name in found}
     wordy = [
         name for name, read_as in found.items() if read_as == "text" or (read_as == "category" and length[name] > 15)

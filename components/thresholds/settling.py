@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from modelyard.components.features.settling import refuse_total_row, settle_columns, settle_rows, target_spelling
+from modelyard.components.features.settling import (
+    refuse_infinite_target,
+    refuse_total_row,
+    settle_columns,
+    settle_rows,
+    target_spelling,
+)
 from modelyard.components.thresholds import pretraining
 from modelyard.components.thresholds.amounts import amounts_of
 from modelyard.components.thresholds.job import QuantityJob
@@ -15,6 +21,7 @@ def settle(job: QuantityJob, champion: QuantityModel | None) -> QuantityJob:
     before = champion.job if champion else None
     job = settle_columns(job, before)
     job = job.replacing(types=job.types | {job.target: target_spelling(job, before)})
+    refuse_infinite_target(job)
     amounts = amounts_of(job, job.table("data"))
     job = settle_rows(job, ~np.isnan(amounts.values), champion)
     refuse_total_row(job, amounts.values)

@@ -3,50 +3,76 @@
 import math
 import re
 import unicodedata
-from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+
+from modelyard.tables import times
 
 MISSING = frozenset(
     ["", "-", "--", "—", "–", "―", "ー", "‐", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "無回答"]
 )
+"""These say nothing about the type of their column."""
+_NO_VALUE = re.compile(
+    r"[-−—–―‐ー.・*?:_/]+|x+|×|\\n|n\.?[ad]\.?|k\. ?a\.|n/a|nat|nil"
+    r"|[(<\[](?:null|na|none|blank|empty|missing|not set)[)>\]]"
+    r"|#(?:div/0|value|ref|num|null|zahl|wert)!|#name\?|#nv|0000-?00-?00(?: 00:00:00)?"
+    r"|unknown|undefined|missing|unsure|refused|declined?|skipped|dk|no (?:answer|response|data|opinion|idea)"
+    r"|not (?:sure|applicable|available|answered|asked|stated|specified|known|reported)"
+    r"|(?:i )?(?:do not|don['’]?t|cannot|can['’]?t) (?:know|remember|recall|say)"
+    r"|(?:i |i['’]d |i would |would )?(?:prefer|choose|rather) not (?:to )?(?:say|answer|disclose|respond)"
+    r"|i['’]m not sure|decline to (?:answer|state|say)|keine angabe|weiss nicht"
+    r"|不明|不詳|秘匿|欠[損測]値?|[未無][回記][答入]|未入力|[非未]該当|該当なし|回答なし|\(空白\)"
+    r"|(?:わ|分|判)から(?:ない|ず)|(?:わ|分)かりません|覚えて(?:い?ない|いません)|(?:答え|回答し)(?:たく)?ない"
+)
+_NO_VALUE_JOINER = re.compile(r" ?(?:(?<!\bn)/|[・、,]| or ) ?")
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "はい": 1.0, "いいえ": 0.0}
+INFINITIES = frozenset(["inf", "infinity", "∞"])
 SCALES = {"%": Decimal("0.01"), "千": Decimal(1000), "万": Decimal(10**4), "億": Decimal(10**8)}
-ERAS = {"令和": 2018, "r": 2018, "平成": 1988, "h": 1988, "昭和": 1925, "s": 1925, "大正": 1911}
-EXCEL_DAYS_TO_1970 = 25569
-MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+CURRENCIES = {
+    **dict.fromkeys(["¥", "\\", "円", "jpy"], "¥"),  # Japanese code pages put the yen sign where the backslash is.
+    **dict.fromkeys(["us$", "$", "usd", "ドル"], "$"),
+    **dict.fromkeys(["€", "eur", "ユーロ"], "€"),
+    **dict.fromkeys(["£", "gbp"], "£"),
+    **dict.fromkeys(["₹", "inr"], "₹"),
+    **dict.fromkeys(["₩", "krw"], "₩"),
+    **{name: name for name in ["r$", "a$", "c$", "ca$", "hk$", "nt$", "s$", "chf", "cad", "aud", "cny", "sek", "pln"]},
+}
+CURRENCY = "|".join(map(re.escape, sorted(CURRENCIES, key=len, reverse=True)))
+NULL_WORDS = frozenset(["na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none"])
+"""pandas reads these as missing, even among labels."""
 
 
 def _number_pattern(thousands: str, point: str) -> re.Pattern[str]:
     return re.compile(
-        r"(?P<sign>[-+−△▲]?) ?[¥$€£\\]? ?(?P<inner_sign>[-−]?)"
+        rf"(?P<sign>[-+−△▲]?) ?(?:{CURRENCY})? ?(?P<inner_sign>[-−]?)"
         rf"(?P<whole>[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+|\d*)"
         rf"(?:[{point}](?P<fraction>\d*))?(?P<power>e[-+]?\d{{1,3}})?"
-        r" ?(?P<scale>[%千万億]?)(?:[円€$£個人歳才回件足本枚台点名]|eur|usd|gbp|jpy)?",
+        rf" ?(?P<scale>[%千万億]?)(?:[個人歳才回件足本枚台点名]|{CURRENCY})?",
         re.ASCII,
     )
 
 
 _NUMBER = {False: _number_pattern(",", "."), True: _number_pattern(".", ",")}
-_CLOCK = re.compile(
-    r"(?:t|,? |(?<=[日)]))\s*(?P<half_first>午[前後])? ?"
-    r"(?P<hour>\d{1,2})[:時](?P<minute>\d{1,2})分?(?::?(?P<second>\d\d(?:\.\d+)?)秒?)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
-)
-_YEAR_FIRST = re.compile(
-    rf"(?:(\d{{4}})|({'|'.join(ERAS)}) ?(\d\d?|元))[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)日? ?(?:\(.\))?"
-)
-_PACKED = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)")
-_EXCEL_SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")
-_YEAR_AND_MONTH = re.compile(r"(\d{4})[-/年](\d\d?)月?")
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
-_NAMED_MONTH = re.compile(r"(?:(\d\d?)[ -])?([a-z]{3})[a-z]*\.?[ -](?:(\d\d?),? )?(\d{4})")
-_EXCEL_SHORT = re.compile(r"(\d\d?)-([a-z]{3})-(\d\d)")
-"""As in 1-Apr-24. Excel takes the years up to 29 for this century's."""
-_TWO_SCALES = re.compile(r"([\d,]+[万億])(\d.*)")
+_TWO_SCALES = re.compile(r"([\d,]+[万億])(\d.{0,40})")
+_NUMERIC_CODE = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?(?:e[-+]\d\d?)?", re.ASCII)
+_COMMA_DECIMAL = re.compile(r"-?\d+,\d\d?")
+_CHOICE_SEPARATOR = re.compile(r"[;|,、\n]|(?<!\d)/|/(?!\d)|['\"] ['\"]")
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """The text without differences of width, letter case and padding."""
     return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+def is_missing(text: str) -> bool:
+    """Whether the plain text stands for a missing value, if its column holds numbers or dates."""
+    return text in MISSING or all(_NO_VALUE.fullmatch(part) for part in _answers_in(text))
+
+
+def _answers_in(text: str) -> list[str]:
+    """Surveys often join two ways of not answering, as in "Don't know / Refused"."""
+    if _NO_VALUE.fullmatch(text):
+        return [text]
+    return _NO_VALUE_JOINER.split(text.removesuffix("."))
 
 
 def label(value: object) -> str | None:
@@ -60,66 +86,75 @@ def label(value: object) -> str | None:
     return text.lower() if text.lower() in ("true", "false") else text or None
 
 
+def loose_label(value: object) -> str:
+    """What is left of a label once other programs have changed its case, spaces, zeros or decimals.
+
+    Saved linkers hold hashes of these, so they must never change.
+    """
+    text = " ".join((label(value) or "").casefold().split())
+    if _COMMA_DECIMAL.fullmatch(text):
+        text = text.replace(",", ".")
+    if _NUMERIC_CODE.fullmatch(text):
+        whole, _, fraction = f"{Decimal(text.replace(',', '')):f}".partition(".")
+        return f"{whole}.{fraction.rstrip('0')}".removesuffix(".")
+    return "" if text in NULL_WORDS else text
+
+
+def choices(value: object) -> frozenset[str]:
+    """The options that are ticked in a cell such as "tv;web", "1, 2, 10" or a list."""
+    text = label(value) or ""
+    parts = [] if text.casefold() in NULL_WORDS else _CHOICE_SEPARATOR.split(text)
+    options = (part.strip(" []{}'\"") for part in parts)
+    return frozenset(loose_label(option) or option.casefold() for option in options if option)
+
+
 def number(text: str, decimal_comma: bool = False) -> float | None:
-    text = _plain(text)
-    if text.lstrip("+-") in MISSING | {"inf", "infinity", "#div/0!"}:
-        return None
-    if parts := _TWO_SCALES.fullmatch(text):  # As in 1万5000円.
-        return sum(number(part, decimal_comma) or 0 for part in parts.groups())
+    text = plain(text)
     bracketed = text.startswith("(") and text.endswith(")")
     found = _NUMBER[decimal_comma].fullmatch(text[1:-1] if bracketed else text)
     if not found or not (found["whole"] or found["fraction"]):
-        raise ValueError(text)
+        return _unusual_number(text, decimal_comma)
     digits = f"0{re.sub(r'[^0-9]', '', found['whole'])}.{found['fraction'] or 0}{found['power'] or ''}"
-    negative = bracketed or found["inner_sign"] or found["sign"] not in ("", "+")
-    return float(Decimal(digits) * SCALES.get(found["scale"], 1) * (-1 if negative else 1))
+    sign = -1 if bracketed or found["inner_sign"] or found["sign"] not in ("", "+") else 1
+    return sign * float(Decimal(digits) * SCALES[found["scale"]] if found["scale"] else digits)
+
+
+def _unusual_number(text: str, decimal_comma: bool) -> float | None:
+    if text.lstrip("+-−") in INFINITIES:
+        return -math.inf if text[0] in "-−" else math.inf
+    if is_missing(text.lstrip("+-")):
+        return None
+    if parts := _TWO_SCALES.fullmatch(text):  # As in 1万5000円.
+        return sum(number(part, decimal_comma) or 0 for part in parts.groups())
+    raise ValueError(text)
 
 
 def truth(text: str) -> float | None:
-    if (spelled := _plain(text)) in TRUTHS:
+    if (spelled := plain(text)) in TRUTHS:
         return TRUTHS[spelled]
-    if (value := number(text)) not in (None, 0, 1):
+    value = number(text)
+    if value not in (None, 0, 1) or spelled in ("x", "×"):  # A cross can mean either yes or no.
         raise ValueError(text)
     return value
 
 
-def moment(text: str, day_first: bool | None = None) -> float | None:
-    """Seconds since 1970, in UTC if the text has an offset. Day and month are never guessed apart."""
-    text = _plain(text)
-    if text in MISSING or text == "nat":
-        return None
-    if _EXCEL_SERIAL.fullmatch(text):
-        return round((float(text) - EXCEL_DAYS_TO_1970) * 86400)
-    clock = _CLOCK.search(text)
-    day = _calendar_day(text[: clock.start()].strip() if clock else text, day_first)
-    return datetime.combine(day, time(), UTC).timestamp() + (_since_midnight(clock) if clock else 0)
+def timestamp(text: str, order: times.DateOrder | None = None) -> times.Timestamp | None:
+    text = plain(text)
+    try:
+        return times.timestamp(text, order)
+    except ValueError:
+        if is_missing(text) or text in ("0", "0.0"):  # Systems that pack dates write 0 for none.
+            return None
+        raise
 
 
-def _calendar_day(text: str, day_first: bool | None) -> date:
-    if found := _PACKED.fullmatch(text):
-        return date(*map(int, found.groups()))
-    if found := _YEAR_FIRST.fullmatch(text):
-        year, era, era_year, month, day = found.groups()
-        return date(int(year) if year else ERAS[era] + int(era_year.replace("元", "1")), int(month), int(day))
-    if found := _YEAR_AND_MONTH.fullmatch(text):
-        return date(int(found[1]), int(found[2]), 1)
-    if (found := _YEAR_LAST.fullmatch(text)) and (day_first is not None or found[2] == "."):
-        day, month = (found[3], found[1]) if day_first is False else (found[1], found[3])
-        return date(int(found[4]), int(month), int(day))
-    if found := _NAMED_MONTH.fullmatch(text):
-        return date(int(found[4]), MONTHS.index(found[2]) + 1, int(found[1] or found[3] or 1))
-    if found := _EXCEL_SHORT.fullmatch(text):
-        year = int(found[3])
-        return date(year + (2000 if year < 30 else 1900), MONTHS.index(found[2]) + 1, int(found[1]))
-    raise ValueError(text)
+def moment(text: str, order: times.DateOrder | None = None) -> float | None:
+    """Seconds since 1970, in UTC if the text has an offset."""
+    found = timestamp(text, order)
+    return found.seconds if found else None
 
 
-def _since_midnight(clock: re.Match[str]) -> float:
-    hour, minute = int(clock["hour"]), int(clock["minute"])
-    if hour > 47 or minute > 59:  # Hours past 24 are the next morning, as timetables write them.
-        raise ValueError(clock[0])
-    if half := clock["half"] or clock["half_first"]:
-        hour = hour % 12 + 12 * (half in ("pm", "午後"))
-    offset = timedelta(hours=int(clock["hours"] or 0), minutes=int(clock["minutes"] or 0))
-    local = timedelta(hours=hour, minutes=minute, seconds=float(clock["second"] or 0))
-    return (local + offset if clock["sign"] == "-" else local - offset).total_seconds()
+def time_of_day(text: str) -> float | None:
+    """Seconds since midnight."""
+    text = plain(text)
+    return None if is_missing(text) else times.time_of_day(text)
