@@ -37,6 +37,8 @@ CLOCK = datetime(2024, 4, 1, 15, 5, 9, tzinfo=UTC).timestamp()
         ("Monday, April 1st, 2024 at 3:05:09 PM", None),
         ("01-APR-24 03.05.09.000000 PM", None),
         ("01APR2024:15:05:09", None),
+        ("2024-04-01_15:05:09", None),
+        ("2024-04-01 15:05:09 Asia/Tokyo", None),
         ("2024:04:01 15:05:09", None),
         ("2024年4月1日(月) 15時05分09秒", None),
         ("2024年4月1日 月曜日 15:05:09", None),
@@ -80,7 +82,21 @@ def test_an_unclear_date_is_refused(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["13:30", "13:30:00", "1:30 PM", "午後1時30分", "13時30分", "１３：３０", "0.5625", "13時間30分", "13h 30m"]
+    "text",
+    [
+        "13:30",
+        "13:30:00",
+        "1:30 PM",
+        "午後1時30分",
+        "13時30分",
+        "１３：３０",
+        "0.5625",
+        "13時間30分",
+        "13h 30m",
+        "13:30:00+09:00",
+        "0 days 13:30:00",
+        "PT13H30M",
+    ],
 )
 def test_times_of_day(text):
     assert cells.time_of_day(text) == 13.5 * 3600
@@ -111,7 +127,9 @@ def test_a_cross_is_no_truth_and_an_infinity_is_not_missing():
      ("$25,000 to less than $50,000", 25_000, 50_000), ("$50k-$75k", 50_000, 75_000), ("50-75K", 50_000, 75_000),
      ("More than 10 times", 11, math.inf), ("2-3 times a week", 2, 3), ("100 € - 199 €", 100, 199),
      ("20代", 20, 29), ("70歳代以上", 70, math.inf), ("週2〜3回", 2, 3), ("～300万円未満", -math.inf, 3e6),
-     ("300万円以上～500万円未満", 3e6, 5e6), ("1,000万円～", 1e7, math.inf), ("持っていない", 0, 0), ("None", 0, 0)],
+     ("300万円以上～500万円未満", 3e6, 5e6), ("1,000万円～", 1e7, math.inf),
+     ("€1.000 - €1.999", 1000, 1999), ("1万5千円～2万5,000円", 15_000, 25_000), ("2. 1～2回", 1, 2), ("Twice", 2, 2),
+     ("1 (just me)", 1, 1), ("週3回くらい", 3, 3), ("持っていない", 0, 0), ("None", 0, 0)],
 )  # fmt: skip
 def test_survey_bands(text, low, high):
     assert bands.band(text) == pytest.approx((low, high))

@@ -23,6 +23,7 @@ from modelyard.components.linker.records import read_records
 from modelyard.components.linker.rules import match, rules_in
 from modelyard.components.thresholds import settling as quantity
 from modelyard.components.thresholds.amounts import amounts_of
+from modelyard.components.thresholds.other_labels import yes_no_labels
 from modelyard.job_file import load_job
 from modelyard.serving.instances import predictions
 from modelyard.tables.columns import numbers
@@ -75,8 +76,14 @@ def encoder_of(values, folds=None, **settings):
         (HOURS.dt.strftime("%Y%m%d").astype(int), "date"),
         (HOURS.dt.strftime("%Y%m%d%H%M%S"), "date"),
         (1_700_000_000 + np.arange(N) * 5000, "number"),
-        *(([mark.join(OPTIONS[row]) for row in TICKS], "choices") for mark in (";", ", ", "、", "|")),
-        ([",".join(map(str, row)) for row in TICKS], "choices"),
+        *(([mark.join(OPTIONS[row]) for row in TICKS], "choices") for mark in (";", ", ", "、", "|", "，", "・", "/")),
+        *(([mark.join(map(str, row)) for row in TICKS], "choices") for mark in ",/ "),
+        ([",".join(f"{code:02d}" for code in row) for row in TICKS], "choices"),
+        ([";".join(OPTIONS[1:][np.random.default_rng(n).permutation(7)[:3]]) for n in range(N)], "choices"),
+        ([f"徒歩{n % 30}分" for n in range(N)], "number"),
+        ([f"${n}.50/mo" for n in range(N)], "number"),
+        ([f"{n}00円(税込)" for n in range(1, N)], "number"),
+        (["2D", "3D", "4D"] * 40, "category"),
         ([OPTIONS[row].tolist() for row in TICKS], "choices"),
         ([json.dumps(row.tolist()) for row in TICKS], "choices"),
         (ROUTES, "category"),
@@ -101,6 +108,7 @@ def test_epoch_times_are_dates_in_a_column_that_is_named_like_a_time():
         ([*(f"{n}.5 kg" for n in range(N)), "3 lb"], "row 121.*'3 lb' is not a number in kg"),
         ([*(f"{n % 9},{n % 7}" for n in range(N)), "tbc"], "'tbc' is not a number"),
         ([*(f"{n % 24}:{n % 60:02d}" for n in range(N)), "late"], "'late' is not a time"),
+        ([*HOURS.dt.strftime("%Y/%m/%d"), "tbc"], "'tbc' is not a date"),
         (HOURS.dt.strftime("%y/%m/%d"), "year cannot be told from the day.*date_ymd"),
     ],
 )
@@ -248,6 +256,25 @@ def test_each_option_has_a_flag_whatever_the_order_and_the_separator():
         assert (count, set(np.array(encoding.options)[np.array(flags, bool)])) == (3, {"tv", "web"})
     [found] = differences([encoding], table(["web", "web;TV"]), table(["TV", "TV"]))
     assert (found.values, found.distance) == ("web", 1)
+
+
+def test_ticked_options_serve_as_auxiliary_labels():
+    labels = yes_no_labels(table(['["\\u65b0\\u805e", "tv"]', "新聞", "tv", None]), {"x": "choices"})
+    np.testing.assert_array_equal(labels, [[1, 1], [0, 1], [1, 0], [np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        HOURS.dt.strftime("%FT%T+09:00"),
+        HOURS.dt.time,
+        [OPTIONS[row].tolist() for row in TICKS],
+        [[n, 0.5] for n in range(N)],
+    ],
+)
+def test_empty_columns_and_inputs_are_encoded(values):
+    encoder = encoder_of(values)
+    assert [len(encoder.encode(table([None] * rows))) for rows in (0, 2)] == [0, 2]
 
 
 def test_fields_of_structs_and_lists_are_read_as_columns():

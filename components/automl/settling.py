@@ -6,7 +6,7 @@ import polars as pl
 from modelyard.components.automl.job import AutomlJob
 from modelyard.components.automl.model import AutomlModel
 from modelyard.components.automl.target import check_classes, class_keys, explain_task, has_target, task_of
-from modelyard.components.features.inference import MAX_FEW_VALUES, column_type
+from modelyard.components.features.inference import column_type
 from modelyard.components.features.settling import (
     refuse_infinite_target,
     refuse_total_row,
@@ -14,7 +14,7 @@ from modelyard.components.features.settling import (
     settle_rows,
     target_spelling,
 )
-from modelyard.components.features.structure import are_bands, none_is_zero
+from modelyard.components.features.structure import MAX_FEW_VALUES, are_bands, none_is_zero
 from modelyard.errors import quoted
 from modelyard.tables import cells
 from modelyard.tables.columns import (

@@ -74,7 +74,8 @@ class DateEncoding(ColumnEncoding):
         return self.slots_of(self.local_seconds(table))
 
     def slots_of(self, seconds: Array) -> Array:
-        known = np.nan_to_num(seconds)
+        missing = np.isnan(seconds)
+        known = np.where(missing, 0, seconds)
         day = (known // DAY).astype("datetime64[D]")
         month = day.astype("datetime64[M]")
         every_part = (
@@ -85,8 +86,8 @@ class DateEncoding(ColumnEncoding):
             (day.astype(np.int64) + 3) % 7,  # 1 January 1970 was a Thursday.
             known % DAY / 3600,
         )
-        block = np.column_stack([every_part[DATE_PARTS.index(part)] for part in self.parts]).astype(np.float64)
-        block[np.isnan(seconds)] = np.nan
+        block = np.array([every_part[DATE_PARTS.index(part)] for part in self.parts], np.float64).T
+        block[missing] = np.nan
         return block
 
 
@@ -214,6 +215,8 @@ Encoding = Annotated[
     Field(discriminator="method"),
 ]
 LARGEST = 1e30
+MIN_BLOCK_COLUMNS = 10
+"""Fewer columns of numbers are quicker to read one by one."""
 
 
 class Encoder(BaseModel):
@@ -244,7 +247,8 @@ class Encoder(BaseModel):
         """The (rows, slots) matrix of 32-bit floats. Like a frame, it lies in memory a column at a time."""
         table.require(self.slots)
         names, slots, origins, others = self._numbers
-        by_slot, block = np.empty((len(self._stand_ins), len(table)), np.float32), plain_numbers(table, names)
+        by_slot = np.empty((len(self._stand_ins), len(table)), np.float32)
+        block = plain_numbers(table, names) if len(names) >= MIN_BLOCK_COLUMNS else None
         with np.errstate(over="ignore"):
             if block is not None:  # All at once, since a call for each would be most of the time.
                 by_slot[slots] = block.T - origins if origins.any() else block.T

@@ -31,7 +31,7 @@ from modelyard.tables.columns import DATES, ColumnType, labels, mapped, numbers_
 from modelyard.tables.handover import UNIT
 from modelyard.tables.nested import fields_by_row, table_of_fields
 from modelyard.tables.table import Array, Table
-from modelyard.tables.zones import timestamps, zone_of
+from modelyard.tables.zones import timestamps, zone_name, zone_of
 from modelyard.words import Words
 
 RAREST = 3
@@ -211,7 +211,9 @@ def _fit_date(table: Table, name: str, read_as: ColumnType, zone: str | None) ->
     useful = np.nanmax(every, axis=0) > np.nanmin(every, axis=0)
     useful[DATE_PARTS.index("elapsed")] = True
     encoding.parts = [part for part, kept in zip(DATE_PARTS, useful, strict=True) if kept]
-    in_zone = Words(f", in the zone {zone}", f"（タイムゾーンは {zone}）") if zone else Words("", "")
+    in_zone = (
+        Words(f", in the zone {zone_name(zone)}", f"（タイムゾーンは {zone_name(zone)}）") if zone else Words("", "")
+    )
     reason = Words(
         f"split into {', '.join(encoding.parts)}{in_zone.en}",
         f"{'、'.join(DATE_PARTS_JA[part] for part in encoding.parts)}に分解{in_zone.ja}",

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from modelyard.components.features import structure
+from modelyard.components.features.structure import MAX_FEW_VALUES
 from modelyard.components.features.text import CJK
 from modelyard.tables import cells, units
 from modelyard.tables.columns import (
@@ -36,8 +37,6 @@ SAMPLE = 2000
 LONGEST_FIGURE = 100
 MIN_SHORT_DATES = 5
 """Fewer dates with two-digit years may fit one order by chance."""
-MAX_FEW_VALUES = 10
-"""Up to this many bands, or numbers with a unit, are learned just as well as a category."""
 
 
 def column_type(
@@ -104,7 +103,7 @@ def _from_spelling(table: Table, name: str, as_feature: bool) -> ColumnType | No
     spellings = pl.Series(texts)
     codes, widths = spellings.str.strip_chars().str.contains(CODE).sum(), spellings.str.len_chars().n_unique()
     if codes > 0.02 * len(texts) or (codes and widths == 1):
-        return _kind_of_words(column, spellings)
+        return "choices" if as_feature and structure.are_choices(column) else _kind_of_words(column, spellings)
     figures = spellings.filter(spellings.str.contains(r"\d")).to_list()
     if figures and (found := _kind_of_figures(table, name, texts, figures)):
         return "band" if as_feature and found == "number" and structure.none_is_zero(table, name) else found

@@ -14,7 +14,7 @@ from modelyard.components.features.structure import none_is_zero
 from modelyard.errors import UserError, quoted
 from modelyard.tables.columns import DATES, NUMBERS, PARSERS, ColumnType, distinct_texts, numbers
 from modelyard.tables.table import Array, Table, check_headers
-from modelyard.tables.zones import FIXED_ZONE, zone_of
+from modelyard.tables.zones import FIXED_ZONE, zone_name, zone_of
 from modelyard.words import tell
 
 FEWEST_ROWS = 30
@@ -61,11 +61,14 @@ def _with_zone(job: J, champion: TableJob | None) -> J:
     if zone:
         return job.replacing(timezone=zone)
     dates = [name for name in job.features if job.types[name] in DATES]
-    zones = {zone_of(job.table("data"), name, job.types[name]) for name in dates} - {None, "UTC", f"{FIXED_ZONE}+0"}
+    found = (zone_of(job.table("data"), name, job.types[name]) for name in dates)
+    zones = set(filter(None, found)) - {"UTC", f"{FIXED_ZONE}+0"}
     if len(zones) != 1:
         return job
     zone = zones.pop()
-    tell(f"Hours and weekdays are those of the zone {zone}, which fits the data. Set `timezone` to change it.")
+    tell(
+        f"Hours and weekdays are those of the zone {zone_name(zone)}, which fits the data. Set `timezone` to change it."
+    )
     return job.replacing(timezone=zone)
 
 

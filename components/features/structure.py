@@ -9,16 +9,18 @@ import polars as pl
 
 from modelyard.errors import UserError
 from modelyard.tables import bands, cells
-from modelyard.tables.columns import ColumnType, distinct_texts, mapped, numbers, unreadable
+from modelyard.tables.columns import DATES, NUMBERS, ColumnType, distinct_texts, mapped, numbers, unreadable
 from modelyard.tables.nested import nested_value
 from modelyard.tables.table import Table
 
 SAMPLE = 2000
+MAX_FEW_VALUES = 10
+"""Up to this many bands, or numbers with a unit, are learned just as well as a category."""
 MAX_OPTIONS = 200
 MIN_OPTION_ROWS = 3
 MIN_COMMON_SHARE = 0.8
 """Of all ticks, the share that common options must have. The rest are what people type beside "Other"."""
-MIN_VARYING_SHARE = 0.05
+MAX_PAIR_SHARE = 0.9
 MIN_TIMESTAMPS = 20
 TIME_NAME = re.compile(r"(?i:time|date|stamp|epoch|unix|(^|[\W_])(at|ts|dt)($|[\W_]))|[a-z]At$|日時|時刻|日付")
 PACKED = r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?(\.0)?"
@@ -53,6 +55,8 @@ def none_is_zero(table: Table, name: str) -> bool:
 def are_times(texts: list[str]) -> bool:
     if any(unreadable(texts, "time")):
         return False
+    if all(re.fullmatch(r"[\d.]+ ?\D*", text) for text in texts) and len(texts) <= MAX_FEW_VALUES:
+        return False  # In a few labels such as 5m, 3D or 30s, the letter may stand for anything.
     # Beside 1:02:03, a text such as 55:10 shows that the short ones are minutes and seconds.
     has_minutes_first = any(re.fullmatch(r"[3-5]\d:\d\d", text) for text in texts)
     return not (has_minutes_first and any(text.count(":") == 2 for text in texts))
@@ -70,7 +74,9 @@ def are_bands(texts: list[str]) -> bool:
 def are_choices(column: pl.Series) -> bool:
     """Whether each cell ticks some of a few options, in more combinations than there are options."""
     sample = _sample(column)
-    if not any(re.search(r"[;|,、\n/]", str(cell)) for cell in sample.to_list()):
+    several = [text for text in distinct_texts(sample) if len(cells.choices(text)) > 1]
+    # Numbers such as 1,234 and dates such as 4/1/2024 are not answers, even if a stray word is among them.
+    if any(not any(unreadable(several, read_as)) for read_as in (*NUMBERS[:2], *DATES)):
         return False
     ticked = [options for options in mapped(sample, cells.choices) if options]
     counts = Counter(chain.from_iterable(ticked))
@@ -81,13 +87,8 @@ def are_choices(column: pl.Series) -> bool:
         or sum(map(counts.__getitem__, common)) < MIN_COMMON_SHARE * counts.total()
     ):
         return False
-    # An address or a route always has the same number of parts, and their order matters.
-    [(_, usual_rows)] = Counter(map(len, ticked)).most_common(1)
-    if usual_rows > (1 - MIN_VARYING_SHARE) * len(ticked):
-        return False
-    # Numbers such as 1,234 and 2,5 are not answers, even if a stray word keeps them from being read.
-    several = [text for text in distinct_texts(sample) if len(cells.choices(text)) > 1]
-    if not any(unreadable(several, "number")) or not any(unreadable(several, "decimal_comma")):
+    # A route or a score always has two parts, and their order matters.
+    if sum(len(options) == 2 for options in ticked) > MAX_PAIR_SHARE * len(ticked):
         return False
     return len({options for options in ticked if options <= common}) > len(common)
 

@@ -40,6 +40,8 @@ _EXACTLY = re.compile(rf"{_AMOUNT}(?: old| (?:a|per) [a-z]+)?")
 _DECADE = re.compile(r"([1-9]0)歳?代(以上|以下)?")
 _PERIOD = re.compile(r"^(?:1?[日週月年]|1週間|1[かヶカ]月)に?(?=\d)")
 """As in 週2回. It is part of the unit."""
+_ASIDE = re.compile(r"^\d\d?[.)] (?=\S)| ?\(\D*\)$|\b(?:about|around) |約|くらい|ぐらい|程度")
+"""A choice's number, a remark in brackets, or a word for "roughly"."""
 _NOT_A_UNIT = re.compile(
     r"[\W\d千万億ー]|以[上下内]|未満|超え?|から|まで|より多い|より少ない|(?<=\d)k\b"
     rf"|\b(?:to|plus|or|and|than|at|least|most|between|from|a|per|old|of|age|{_MORE}|{_LESS})\b"
@@ -70,7 +72,7 @@ def band(text: str) -> Band | None:
         return Band(0, 0)
     if len(text) > MAX_LENGTH:
         raise ValueError(text)
-    text = _PERIOD.sub("", text)
+    text = _PERIOD.sub("", _in_digits(text))
     if found := _DECADE.fullmatch(text):
         start = int(found[1])
         return Band(-math.inf if found[2] == "以下" else start, math.inf if found[2] == "以上" else start + 9)
@@ -111,12 +113,23 @@ def unconverted_unit(texts: Iterable[str]) -> tuple[str, str] | None:
         plain = cells.plain(text)
         if NOTHING.fullmatch(plain) or cells.is_missing(plain) or _DECADE.fullmatch(plain):
             continue
+        plain = _in_digits(plain)
         units = [unit.removesuffix("s") for unit in _NOT_A_UNIT.sub(" ", plain).split()]
         shared = shared or set(units[:1] if _is_span_of_units(plain) else units)
         for unit in units:
             if unit not in shared or _MULTIPLIER.match(unit):
                 return text, unit
     return None
+
+
+def _in_digits(text: str) -> str:
+    """The plain text without asides, and with each amount spelled as the patterns expect."""
+    text = _ASIDE.sub("", text).replace("once", "1 time").replace("twice", "2 times")
+    text = re.sub(r"(\d+)万(\d)千", r"\1.\2万", text)
+    text = re.sub(r"(\d+)万(\d),?(\d{3})", r"\1.\2\3万", text)
+    if "€" in text:  # Amounts of money have no third decimal, so this point stands between thousands.
+        text = re.sub(r"(?<=\d)\.(?=\d{3}(?!\d))", ",", text)
+    return text
 
 
 def _is_span_of_units(text: str) -> bool:

@@ -1,8 +1,10 @@
 """One cell, as people type it. Each parser gives None for a missing value and raises ValueError for a wrong one."""
 
+import json
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from decimal import Decimal
 
 from modelyard.tables import times
@@ -20,7 +22,7 @@ _NO_VALUE = re.compile(
     r"|(?:i )?(?:do not|don['’]?t|cannot|can['’]?t) (?:know|remember|recall|say)"
     r"|(?:i |i['’]d |i would |would )?(?:prefer|choose|rather) not (?:to )?(?:say|answer|disclose|respond)"
     r"|i['’]m not sure|decline to (?:answer|state|say)|keine angabe|weiss nicht"
-    r"|不明|不詳|秘匿|欠[損測]値?|[未無][回記][答入]|未入力|[非未]該当|該当なし|回答なし|\(空白\)"
+    r"|\D{0,4}不[明詳]|秘匿|欠[損測]値?|[未無][回記][答入]|未入力|[非未]該当|該当なし|回答なし|\(空白\)"
     r"|(?:わ|分|判)から(?:ない|ず)|(?:わ|分)かりません|覚えて(?:い?ない|いません)|(?:答え|回答し)(?:たく)?ない"
 )
 _NO_VALUE_JOINER = re.compile(r" ?(?:(?<!\bn)/|[・、,]| or ) ?")
@@ -55,7 +57,7 @@ _NUMBER = {False: _number_pattern(",", "."), True: _number_pattern(".", ",")}
 _TWO_SCALES = re.compile(r"([\d,]+[万億])(\d.{0,40})")
 _NUMERIC_CODE = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?(?:e[-+]\d\d?)?", re.ASCII)
 _COMMA_DECIMAL = re.compile(r"-?\d+,\d\d?")
-_CHOICE_SEPARATOR = re.compile(r"[;|,、\n]|(?<!\d)/|/(?!\d)|['\"] ['\"]")
+_CHOICE_SEPARATOR = re.compile(r"[;|,、・/\n]|(?<=\w)\+(?=\w)|(?<=\d) (?=\d)|['\"] ['\"]")
 
 
 def plain(text: str) -> str:
@@ -103,6 +105,9 @@ def loose_label(value: object) -> str:
 def choices(value: object) -> frozenset[str]:
     """The options that are ticked in a cell such as "tv;web", "1, 2, 10" or a list."""
     text = label(value) or ""
+    if text.startswith('["'):  # JSON may write each Japanese character as an escape.
+        with suppress(ValueError, RecursionError):
+            text = str(json.loads(text))
     parts = [] if text.casefold() in NULL_WORDS else _CHOICE_SEPARATOR.split(text)
     options = (part.strip(" []{}'\"") for part in parts)
     return frozenset(loose_label(option) or option.casefold() for option in options if option)

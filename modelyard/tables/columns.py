@@ -108,12 +108,17 @@ def numbers_or_infinities(table: Table, name: str, column_type: ColumnType, unit
     column = table[name]
     dtype = column.dtype
     if column_type in DATES and dtype in (pl.Date, pl.Datetime):
-        moments = column.to_numpy()
-        seconds = moments.astype(np.int64) / UNITS_A_SECOND[np.datetime_data(moments.dtype)[0]]
-        return np.where(np.isnat(moments), np.nan, seconds)
+        return typed_seconds(column)
     column_type = spelling_in_file(table, name, column_type)
     values = _already_numbers(column, column_type)
     return _parsed(table, name, column_type, unit) if values is None else values
+
+
+def typed_seconds(column: pl.Series) -> Array:
+    """A column of typed dates or times as seconds since 1970, in UTC if it has a zone."""
+    moments = column.to_numpy()
+    seconds = moments.astype(np.int64) / UNITS_A_SECOND[np.datetime_data(moments.dtype)[0]]
+    return np.where(np.isnat(moments), np.nan, seconds)
 
 
 def unit_of(table: Table, name: str, column_type: ColumnType) -> str:
@@ -221,7 +226,9 @@ def other_spelling(table: Table, name: str, column_type: ColumnType, texts: list
 
 def check_units(table: Table, name: str, column_type: ColumnType, texts: list[str], unit: str = "") -> None:
     """Refuse a column whose texts have more than one currency or, among bands, more than one unit."""
-    found = list(dict.fromkeys(filter(None, [unit, *units.currencies(texts)])))
+    found = units.currencies(texts)
+    if unit and found and not unit.startswith(("/", "per ", "(")):  # Those belong to a price, as in $5/month.
+        found = list(dict.fromkeys([unit, *found]))
     if len(found) > 1:
         text = next(text for text in texts if found[1] in units.currencies([text]))
         cause = f"{text[:60]!r} is in {found[1]}, but the column is in {found[0]}."

@@ -45,14 +45,16 @@ _TIME = (
 )
 _ZONE = (
     r" ?(?P<zone>z|utc?|gmt|[a-z]{2,3}[tkz])? ?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
-    r"(?: [a-z]{3,4}| ?\(.{1,60}\)|\[.{1,60}\])?"
+    r"(?: [a-z]{3,4}| ?[a-z]+/[a-z_/]+| ?\(.{1,60}\)|\[.{1,60}\])?"
 )
-_CLOCK = re.compile(rf"(?:(?<=[\d日)曜月])(?: ?t ?|,? (?:at |- )?)|(?<=[日)])|(?<=\d{{4}}):){_TIME}{_ZONE}$")
+_CLOCK = re.compile(
+    rf"(?:(?<=[\d日)曜月])(?: ?t ?|,? (?:at |- )?)|(?<=[日)])|(?<=\d{{4}}):|(?<=\d)[-_](?=\d\d:\d\d:)){_TIME}{_ZONE}$"
+)
 _TIME_OF_DAY = re.compile(_TIME)
-_ELAPSED = re.compile(r"(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_ELAPSED = re.compile(r"(?:(\d{1,5}) days?,? )?(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?)(?:z|[-+]\d\d(?::?\d\d)?)?)?")
 _DURATION = re.compile(
-    r"(?:(\d{1,4}) ?(?:時間|h|hrs?|hours?) ?)?(?:(\d{1,4}) ?(?:分|m|mins?|minutes?) ?)?"
-    r"(?:(\d{1,4}) ?(?:秒|s|secs?|seconds?))?"
+    r"(?:pt(?=\d))?(?:(\d{1,5}) ?(?:d|days?) ?)?(?:(\d{1,4}) ?(?:時間|h|hrs?|hours?) ?)?"
+    r"(?:(\d{1,4}) ?(?:分|m|mins?|minutes?) ?)?(?:(\d{1,4}) ?(?:秒|s|secs?|seconds?))?"
 )
 _DAY_FRACTION = re.compile(r"0(\.\d+)?")
 
@@ -113,8 +115,8 @@ def _day_and_clock(text: str, order: DateOrder | None) -> Timestamp:
 def time_of_day(text: str) -> float:
     """Read a time of day, or a duration such as 1:30:00, in seconds."""
     if found := _ELAPSED.fullmatch(text) or (text and _DURATION.fullmatch(text)):
-        hours, minutes, seconds = map(float, found.groups("0"))
-        return 3600 * hours + 60 * minutes + seconds
+        days, hours, minutes, seconds = map(float, found.groups("0"))
+        return DAY * days + 3600 * hours + 60 * minutes + seconds
     if _DAY_FRACTION.fullmatch(text):  # A spreadsheet shows a time like this once the cell has lost its format.
         return round(float(text) * DAY)
     found = _TIME_OF_DAY.fullmatch(text)

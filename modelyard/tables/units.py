@@ -6,18 +6,23 @@ from collections.abc import Iterable
 
 from modelyard.tables import cells
 
-_WITH_UNIT = re.compile(r"([-+−△▲]?\d[\d.,'’ ]{0,30}?) ?((?:[^\W\d]|[°′\"/])(?:[^\d]{0,18}[23]?))")
+_WITH_UNIT = re.compile(
+    r"(?P<before>[ぁ-ヶ一-龠]{0,6}) ?(?P<number>[-+−△▲]?[$€£¥]?\d[\d.,'’ ]{0,30}?) ?"
+    r"(?P<after>(?:[^\W\d]|[°′\"/(])\D{0,18}\d{0,3})"
+)
+"""Japanese also puts words before the number, as in 徒歩5分."""
 _CURRENCY = re.compile(rf"(?!\\n)(?:{cells.CURRENCY})")  # MySQL writes \N for a missing value.
-_NOT_PART_OF_A_UNIT = re.compile(r"[(),;:]|以[上下内]|未満|\b(?:or|and)\b")
+_NOT_PART_OF_A_UNIT = re.compile(r"[,;:]|以[上下内]|未満|\b(?:or|and)\b")
 
 
 def split_unit(text: str) -> tuple[str, str]:
     """The number and the unit of a text such as "52.5 kg". Any other text has an empty unit."""
     found = _WITH_UNIT.fullmatch(cells.plain(text))
-    if not found or _NOT_PART_OF_A_UNIT.search(found[2]):
+    if not found or _NOT_PART_OF_A_UNIT.search(found["after"]):
         return text, ""
     # "1 day" and "2 days" have one unit, but "5 m" and "5 ms" do not.
-    return found[1], re.sub(r"(?<=[a-z]{2})s\b", "", found[2])
+    after = re.sub(r"(?<=[a-z]{2})s\b", "", found["after"])
+    return found["number"], f"{found['before']}…{after}" if found["before"] else after
 
 
 def without_unit(text: str, unit: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from modelyard.tables import cells
-from modelyard.tables.columns import DATE_ORDERS, ColumnType, cell_texts, numbers, other_spelling
+from modelyard.tables.columns import DATE_ORDERS, ColumnType, cell_texts, other_spelling, typed_seconds
 from modelyard.tables.table import Array, Table
 
 HOUR = 3600
@@ -16,6 +16,7 @@ ZONE_STEP = 900
 """Clocks change only on the quarter hour, so a zone's offset is looked up once for each."""
 MIN_SECONDS, MAX_SECONDS = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2, 9999))
 FIXED_ZONE = "Etc/GMT"
+"""The start of the names of zones that are only an offset. Their signs are reversed: Etc/GMT-9 is +09:00."""
 COMMON_ZONES = (
     *("Europe/London", "Europe/Paris", "Europe/Athens", "Australia/Sydney", "Pacific/Auckland"),
     *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "America/Halifax"),
@@ -38,7 +39,7 @@ class Timestamps(NamedTuple):
 
     def local_clock(self, zone: str) -> Array:
         """Seconds since 1970 on the zone's clock. Times without an offset are local already."""
-        if not self.is_zoned.any():
+        if zone == "UTC" or not self.is_zoned.any():
             return self.seconds
         local = self.seconds.copy()
         local[self.is_zoned] += _zone_offsets(zone, local[self.is_zoned])
@@ -48,13 +49,13 @@ class Timestamps(NamedTuple):
         """Which times are an hour from a zone that is only an offset, as they are once summer time starts or ends."""
         if not zone.startswith(FIXED_ZONE):
             return np.zeros(len(self.seconds), bool)
-        return np.asarray(abs(self.offsets - _zone_offsets(zone, np.zeros(1))) == HOUR)
+        return np.asarray(abs(self.offsets - _fixed_offset(zone)) == HOUR)
 
 
 def timestamps(table: Table, name: str, read_as: ColumnType) -> Timestamps:
     column = table[name]
     if column.dtype in (pl.Date, pl.Datetime):
-        seconds = numbers(table, name, read_as)
+        seconds = typed_seconds(column)
         return Timestamps(seconds, ~np.isnan(seconds) & bool(_typed_zone(column)), np.full(len(seconds), np.nan))
     texts = cell_texts(column)
     distinct = [text for text in dict.fromkeys(texts) if text]
@@ -89,10 +90,15 @@ def zone_of(table: Table, name: str, read_as: ColumnType) -> str | None:
     if not len(offsets):
         return None
     if np.ptp(offsets) == 0 and offsets[0] % HOUR == 0 and -12 <= offsets[0] / HOUR <= 14:
-        return f"{FIXED_ZONE}{-int(offsets[0] / HOUR):+d}"  # These zones' signs are reversed.
+        return f"{FIXED_ZONE}{-int(offsets[0] / HOUR):+d}"
     # The first time rules out most zones, which saves looking up all the others.
     zones = (zone for zone in COMMON_ZONES if _zone_offsets(zone, seconds[:1]) == offsets[0])
     return next((zone for zone in zones if (_zone_offsets(zone, seconds) == offsets).all()), None)
+
+
+def zone_name(zone: str) -> str:
+    """The zone as people write it."""
+    return f"UTC{int(_fixed_offset(zone) / HOUR):+03d}:00" if zone.startswith(FIXED_ZONE) else zone
 
 
 def _typed_zone(column: pl.Series) -> str | None:
@@ -101,8 +107,19 @@ def _typed_zone(column: pl.Series) -> str | None:
 
 def _zone_offsets(zone: str, seconds: Array) -> Array:
     """The zone's offset from UTC at each of the moments."""
-    info = ZoneInfo(zone)
-    steps = (np.clip(seconds, MIN_SECONDS, MAX_SECONDS) // ZONE_STEP).tolist()
-    offsets = {step: datetime.fromtimestamp(step * ZONE_STEP, info).utcoffset() for step in set(steps)}
-    in_seconds = {step: offset.total_seconds() if offset else 0.0 for step, offset in offsets.items()}
-    return np.array(list(map(in_seconds.__getitem__, steps)))
+    if zone.startswith(FIXED_ZONE):
+        return np.full(len(seconds), _fixed_offset(zone))
+    steps = seconds.clip(MIN_SECONDS, MAX_SECONDS) // ZONE_STEP * ZONE_STEP
+    if len(steps) == 1:
+        return np.array([_offset_at(zone, steps[0])])
+    distinct, positions = np.unique(steps, return_inverse=True)
+    return np.array([_offset_at(zone, step) for step in distinct.tolist()])[positions]
+
+
+def _fixed_offset(zone: str) -> float:
+    return _offset_at(zone, 0)
+
+
+def _offset_at(zone: str, seconds: float) -> float:
+    offset = datetime.fromtimestamp(seconds, ZoneInfo(zone)).utcoffset()
+    return offset.total_seconds() if offset else 0.0
