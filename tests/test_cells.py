@@ -153,7 +153,7 @@ def test_bands_keep_to_one_unit(texts, unit):
     "spellings",
     [
         ["01100", 1100, 1100.0, "1100.000000000", "1,100", " １１００ "],
-        ["New York", "NEW YORK", "new  york\u3000"],
+        ["New York", "NEW YORK", "New York.", "New York\0", "new  york\u3000"],
         ["1.50", 1.5, "1,5"],
         ["0", "000", "0E-9"],
         [None, "NA", "null", math.nan],

@@ -89,11 +89,11 @@ def label(value: object) -> str | None:
 
 
 def loose_label(value: object) -> str:
-    """What is left of a label once other programs have changed its case, spaces, zeros or decimals.
+    """What is left of a label once other programs have changed its case, padding, final period, zeros or decimals.
 
     Saved linkers hold hashes of these, so they must never change.
     """
-    text = " ".join((label(value) or "").casefold().split())
+    text = " ".join((label(value) or "").casefold().rstrip("\0.。").split())
     if _COMMA_DECIMAL.fullmatch(text):
         text = text.replace(",", ".")
     if _NUMERIC_CODE.fullmatch(text):
