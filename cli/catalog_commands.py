@@ -6,6 +6,7 @@ import typer
 
 import modelyard
 from modelyard.cli.app import AsJson, ModelName, app, finish, print_json, refuse_overwriting, show
+from modelyard.cli.read_options import Encoding
 from modelyard.errors import UserError
 from modelyard.words import tell
 
@@ -33,6 +34,7 @@ def search(
     remove: Annotated[list[str] | None, typer.Option(help="Words to remove, such as navy.")] = None,
     where: Annotated[list[str] | None, typer.Option(help="ATTRIBUTE=VALUE. Repeat it for more.")] = None,
     queries: Annotated[str | None, typer.Option(help="A table of queries, in place of one.")] = None,
+    encoding: Encoding = None,
     k: HowMany = 10,
     output: Annotated[str | None, typer.Option("--output", "-o", help="A file to write the results to.")] = None,
     as_json: AsJson = False,
@@ -41,6 +43,7 @@ def search(
     import polars as pl
 
     from modelyard.components.multimodal.index import attribute_column
+    from modelyard.settings import ReadSettings
     from modelyard.tables.reading import read_table
     from modelyard.tables.table import Table
     from modelyard.tables.writing import write_table
@@ -59,8 +62,10 @@ def search(
         "add": ",".join(add or []),
         "remove": ",".join(remove or []),
     }
-    table = read_table(queries) if queries else Table.of(pl.DataFrame([one]), "the query")
-    found = load_catalog(model).results(table, k, filters, details=True).drop("photo", *([] if queries else ["query"]))
+    catalog = load_catalog(model)
+    options = catalog.job.read_options([], ReadSettings.of_options(encoding, None))
+    table = read_table(queries, options) if queries else Table.of(pl.DataFrame([one]), "the query")
+    found = catalog.results(table, k, filters, details=True).drop("photo", *([] if queries else ["query"]))
     found = found.select(column for column in found if len(found) == 0 or column.null_count() < len(found))
     if output:
         finish(as_json, f"Wrote {write_table([found], output):,} rows to {output}", rows=len(found), output=output)

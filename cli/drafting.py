@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -17,15 +18,17 @@ from modelyard.job import Job
 from modelyard.job_file import load_job
 from modelyard.kinds import kind_named
 from modelyard.locations import is_cloud
+from modelyard.settings import ReadSettings
 from modelyard.storage import written_whole
 from modelyard.tables.columns import DATES
-from modelyard.words import tell
+from modelyard.words import silenced, tell
 
 
-def write_draft(data: str, target: str | None, kind: str | None, output: Path) -> str:
+def write_draft(data: str, target: str | None, kind: str | None, output: Path, read: ReadSettings) -> str:
     if output.exists() and output.stat().st_size:
         raise UserError(str(output), "This file already exists.", "Move it away, or name another with -o.")
-    job = _settled(data, target, kind or (_kind_for(data, target) if target else "catalog"))
+    settings = {"data": data, "target": target, "read": read.model_dump(exclude_defaults=True)}
+    job = _settled(settings, kind or (_kind_for(settings, target) if target else "catalog"))
     written = (
         data if is_cloud(data) else Path(os.path.relpath(Path(data).resolve(), output.resolve().parent)).as_posix()
     )
@@ -35,19 +38,20 @@ def write_draft(data: str, target: str | None, kind: str | None, output: Path) -
     return text
 
 
-def _settled(data: str, target: str | None, kind: str) -> Job:
-    given = load_job(None, {"kind": kind, "data": data, "target": target}, source="init")
+def _settled(settings: dict[str, Any], kind: str) -> Job:
+    given = load_job(None, settings | {"kind": kind}, source="init")
     try:
         return kind_named(kind).trainer.settle(given, None)
     except UserError as error:
-        if target:
+        if settings["target"]:
             raise
         raise UserError(error.place, error.cause, f"{error.fix} To predict a column, add --target.") from None
 
 
-def _kind_for(data: str, target: str) -> str:
+def _kind_for(settings: dict[str, Any], target: str) -> str:
     """Counts and survey bands are quantities; all else is for AutoML."""
-    table = load_job(None, {"kind": "automl", "data": data, "target": target}, source="init").table("data")
+    with silenced():  # The table is read again for the job of that kind.
+        table = load_job(None, settings | {"kind": "automl"}, source="init").table("data")
     try:
         amounts = read_amounts(table, target)
     except UserError:
@@ -69,10 +73,12 @@ def _draft(job: Job, data: str) -> str:
     # Without the name of an id, a unique column may be a row counter, which would change with every export.
     id_column = job.id or next(filter(ID_NAME.search, ids), None)
     name = re.sub(r"[^\w.-]+", "-", Path(data).stem).strip("-.")[:100] or "model"
+    read = job.read.model_dump(exclude_defaults=True, exclude={"labels"})
     lines = [
         _line("name", name, "The model's name in the registry."),
         _line("kind", job.kind),
         _line("data", data, f"{len(table):,} rows. Paths are relative to this file."),
+        *([_line("read", read, "How the file is read. Correct what is wrong.")] if read else []),
         *([_line("target", job.target)] if isinstance(job, TableJob) else []),
         *(_line(key, value, comment, bool(value)) for key, (value, comment) in job.drafted().items()),
         _line("id", id_column or "COLUMN", "Copied into the predictions.", bool(id_column)),

@@ -6,6 +6,7 @@ import typer
 
 import modelyard
 from modelyard.cli.app import AsJson, ModelName, Name, app, finish, refuse_overwriting, show
+from modelyard.cli.read_options import Encoding, HeaderRows
 from modelyard.errors import UserError
 from modelyard.words import Language, tell
 
@@ -26,19 +27,25 @@ def review(
     host: Annotated[str, typer.Option(help="The address to listen on. Off loopback, a token is needed.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8081,
     language: Annotated[Language | None, typer.Option(help="The page's language, if not the browser's.")] = None,
+    encoding: Encoding = None,
+    header_rows: HeaderRows = None,
 ) -> None:
     """Open the page on which operators decide the records that a linker leaves."""
     from modelyard.serving.review import review
+    from modelyard.settings import ReadSettings
 
-    review(model, records, host, port, language)
+    review(model, records, host, port, language, ReadSettings.of_options(encoding, header_rows))
 
 
 @items.command()
 def add(
-    name: Name, table: Annotated[str, typer.Argument(help="A table of ids and photos.")], as_json: AsJson = False
+    name: Name,
+    table: Annotated[str, typer.Argument(help="A table of ids and photos.")],
+    encoding: Encoding = None,
+    as_json: AsJson = False,
 ) -> None:
     """Add products, or replace those with the same ids."""
-    count = modelyard.add_items(name, table)
+    count = modelyard.add_items(name, table, encoding=encoding)
     finish(as_json, f"Added {count:,} products to {name}.", products=count)
 
 
@@ -64,10 +71,11 @@ def export_(name: Name, output: Output, as_json: AsJson = False) -> None:
 def import_(
     name: Name,
     table: Annotated[str, typer.Argument(help="An export, or records with their masters.")],
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Add a table of edits to a model's log."""
-    count = modelyard.import_edits(name, table)
+    count = modelyard.import_edits(name, table, encoding=encoding)
     finish(as_json, f"Added {count:,} edits to {name}.", edits=count)
 
 

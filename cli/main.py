@@ -22,6 +22,7 @@ from modelyard.cli.app import (
     finish,
     refuse_overwriting,
 )
+from modelyard.cli.read_options import Encoding, HeaderRows
 from modelyard.errors import ServiceError, StepError, UserError, disk_failure
 from modelyard.pipelines.places import RunsOn
 from modelyard.process import expect_short_life
@@ -61,11 +62,16 @@ def init(
         str | None, typer.Option(help="quantity, automl, linker or catalog. Told from the target if left out.")
     ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="Where to write the job.")] = Path("job.yaml"),
+    encoding: Encoding = None,
+    header_rows: HeaderRows = None,
+    missing: Annotated[list[str] | None, typer.Option(help="A mark for a missing value. Repeat it for more.")] = None,
 ) -> None:
     """Draft a commented job file from a table."""
     from modelyard.cli.drafting import write_draft
+    from modelyard.settings import ReadSettings
 
-    print(write_draft(data, target, kind, output), end="")
+    read = ReadSettings.of_options(encoding, header_rows).model_copy(update={"missing": missing or []})
+    print(write_draft(data, target, kind, output, read), end="")
     tell(f"Wrote {output}. Check it, then: modelyard run {output}")
 
 
@@ -98,24 +104,26 @@ def predict(
     explain: Annotated[bool, typer.Option("--explain", help="Add each row's top three reasons.")] = False,
     on: Annotated[RunsOn | None, typer.Option(help="Run the batch-prediction pipeline there.")] = None,
     shard_rows: Annotated[int, typer.Option(min=1, help="With --on, the rows of each parallel task.")] = 500_000,
+    encoding: Encoding = None,
+    header_rows: HeaderRows = None,
     job: CloudJob = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict a file of any size, a batch at a time."""
+    from modelyard.settings import ReadSettings
+
     refuse_overwriting(table, output)
+    stated = ReadSettings.of_options(encoding, header_rows)
     if on:
         from modelyard.cli.running import Terminal
         from modelyard.job_file import read_sections
         from modelyard.pipelines.running import predict_in_shards
 
         arguments = {"model": model, "table": table, "output": output, "explain": explain, "shard_rows": shard_rows}
+        arguments |= stated.model_dump(exclude_defaults=True)
         rows = predict_in_shards(arguments, on, read_sections(job)[0], Terminal())
     else:
-        from modelyard.tables.reading import read_batches
-        from modelyard.tables.writing import write_table
-
-        batches = read_batches(table)
-        rows = write_table(modelyard.load(model).predict_batches(batches, explain), output)
+        rows = modelyard.load(model).predict_file(table, output, explain, stated)
     finish(as_json, f"Wrote {rows:,} rows to {output}", rows=rows, output=output)
 
 
@@ -143,12 +151,20 @@ def report(
     thresholds: Annotated[str, typer.Option(help="Such as 1,2,5,10. Proposed if left out.")] = "",
     output: Annotated[str, typer.Option("--output", "-o", help="The HTML file to write.")] = "report.html",
     language: InLanguage = "en",
+    encoding: Encoding = None,
+    header_rows: HeaderRows = None,
     as_json: AsJson = False,
 ) -> None:
     """Make the quantity report from anyone's predictions."""
+    from modelyard.settings import ReadSettings
+    from modelyard.tables.options import ReadOptions
+    from modelyard.tables.reading import read_table
+
     refuse_overwriting(table, output)
+    stated = ReadSettings.of_options(encoding, header_rows)
+    options = ReadOptions(stated.encoding, stated.header_rows, likely_encoding="cp932" if language == "ja" else None)
     cuts = thresholds.replace(",", " ").split()
-    modelyard.report(table, actual, predicted, thresholds=cuts, output=output, language=language)
+    modelyard.report(read_table(table, options), actual, predicted, thresholds=cuts, output=output, language=language)
     finish(as_json, f"Report: {output}", report=output)
 
 

@@ -1,5 +1,6 @@
 """The settings that every kind of job shares."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -7,7 +8,9 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from modelyard.edits import Edit
 from modelyard.errors import UserError, suggestion
-from modelyard.settings import CloudSettings, DeploySettings, Figure, GateSettings, OneOrMore, Settings
+from modelyard.settings import CloudSettings, DeploySettings, Figure, GateSettings, OneOrMore, ReadSettings, Settings
+from modelyard.tables.missing_marks import without_missing_marks
+from modelyard.tables.options import ReadOptions
 from modelyard.tables.reading import read_table
 from modelyard.tables.renaming import with_renamed_columns
 from modelyard.tables.table import Table, find_header
@@ -52,6 +55,7 @@ class Job(Settings):
     name: str = Field("model", pattern=NAME_PATTERN)
     kind: str
     data: str
+    read: ReadSettings = ReadSettings()
     rename: dict[str, str] = {}
     """For a column that has two names, the one that the job does not use and the one that it does."""
     id: str | None = None
@@ -105,6 +109,35 @@ class Job(Settings):
     def renamed(self, table: Table) -> Table:
         return with_renamed_columns(table, self.rename)
 
+    def prepared(self, table: Table) -> Table:
+        """Return the table with the job's names for its columns, and with empty cells for its missing-value marks."""
+        table = self.renamed(table)
+        if not self.read.missing:
+            return table
+        return without_missing_marks(table, self.read.missing, kept=(self.id, self.group))
+
+    def named_columns(self) -> list[str]:
+        """List the columns that the job names, apart from those that it ignores."""
+        values = [getattr(self, key) for key in self.COLUMN_KEYS if key != "ignore"]
+        values.append(list(getattr(self, "types", {})))
+        return [name for value in values if value for name in (value if isinstance(value, list) else [value])]
+
+    def read_options(self, columns: Iterable[str], stated: ReadSettings | None = None) -> ReadOptions:
+        """Say how to read a file that should have these columns.
+
+        Only `stated` is binding. The job's `read` describes its `data`, so for any other file it is only evidence.
+        """
+        stated = stated or ReadSettings()
+        return ReadOptions(
+            encoding=stated.encoding,
+            header_rows=stated.header_rows or (1 if self.read.header_rows == 1 else None),
+            missing=tuple(self.read.missing),
+            labels=tuple(self.read.labels),
+            repeated=(*self.read.repeated, *self.ignore),
+            likely_encoding=self.read.encoding or ("cp932" if self.language == "ja" else None),
+            columns=tuple(name for column in columns for name in self.names_of(column)),
+        )
+
     @property
     def refits(self) -> bool:
         """Whether the latest rows are held out, and so must be taken in once the model is evaluated."""
@@ -136,7 +169,12 @@ class Job(Settings):
                 is_list = isinstance(value, list)
                 named[key] = [self.header(table, key, n) for n in value] if is_list else self.header(table, key, value)
         segments = [self.header(table, "gate", name) for name in self.gate.segments]
-        return self.replacing(**named, gate=self.gate.model_copy(update={"segments": segments}))
+        named["ignore"] = _with_repeats([self.header(table, "ignore", name) for name in self.ignore], table)
+        found = {
+            key: list(value) if isinstance(value, tuple) else value for key, value in table.layout._asdict().items()
+        }
+        read = self.read.model_copy(update={key: value for key, value in found.items() if value})
+        return self.replacing(**named, read=read, gate=self.gate.model_copy(update={"segments": segments}))
 
     def header(self, table: Table, key: str, name: str) -> str:
         if found := table.find(self.column_name(name)):
@@ -150,8 +188,9 @@ class Job(Settings):
     def table(self, key: str) -> Table:
         """The table that `key` names, read once."""
         if key not in self._tables:
-            self._tables[key] = read_table(self.inputs()[key])
-        return self.renamed(self._tables[key])
+            options = self.read_options(self.named_columns(), self.read if key == "data" else None)
+            self._tables[key] = read_table(self.inputs()[key], options)
+        return self.prepared(self._tables[key])
 
     def given(self, tables: dict[str, Table], places: dict[str, str]) -> Self:
         """This job with the frames that stand in for files, and with where each key was written."""
@@ -197,3 +236,10 @@ class Job(Settings):
 
     def error(self, key: str, cause: str, fix: str) -> UserError:
         return UserError(f"{self._places.get(key, 'the job')} (`{key}`)", cause, fix)
+
+
+def _with_repeats(names: list[str], table: Table) -> list[str]:
+    """Add the other columns that have one of these names in the file."""
+    repeated = set(names).intersection(table.layout.repeated)
+    repeats = [header for header in table.frame.columns if header.rpartition(".")[0] in repeated]
+    return list(dict.fromkeys([*names, *repeats]))

@@ -137,7 +137,11 @@ def _validate(settings: dict[str, Any], places: dict[str, str], source: str) -> 
         raise UserError(source, f"The key {key!r} is missing.", f"Add a line `{key}: ...`.")
     if problem["type"] == "string_pattern_mismatch":
         said = PATTERN_ADVICE[str(problem["loc"][-1])]
-    key = ".".join(str(part) for part in problem["loc"] if str(part).isidentifier()) if key in SECTIONS else key
+    key = (
+        ".".join(str(part) for part in problem["loc"] if str(part).isidentifier())
+        if key in (*SECTIONS, "read")
+        else key
+    )
     cause = f"`{key}` cannot be {problem['input']!r}." if key else "Two settings conflict."
     raise UserError(place, cause, f"{said}.")
 

@@ -16,10 +16,15 @@ from modelyard.job import SECTIONS, Job
 from modelyard.job_file import job_from_settings
 from modelyard.kinds import kind_named
 from modelyard.model_format import Files, read_model, write_model
+from modelyard.settings import ReadSettings
 from modelyard.storage import digest
 from modelyard.tables.columns import ColumnType
 from modelyard.tables.handover import UNIT
+from modelyard.tables.options import ReadOptions
+from modelyard.tables.parts import parts_of
+from modelyard.tables.reading import read_batches
 from modelyard.tables.table import MANY_COLUMNS, Array, Table, find_header, frame_of, is_pandas
+from modelyard.tables.writing import write_table
 from modelyard.words import Words, tell
 
 EXAMPLES = {"number": 1, "decimal": 1, "boolean": True, "date": "2024-04-01 09:00"}
@@ -39,6 +44,15 @@ class Evaluation(NamedTuple):
     unmeasured: Sequence[str] = ()
     """Metrics that a better model would have had, such as the precision of one that links nothing."""
     warnings: Sequence[Words] = ()
+
+
+class _RowsLeftOut(Exception):
+    """The reader left a row out of a file without ids."""
+
+
+def place_columns(source: str) -> list[str]:
+    """Name the output columns that say where in the input a row is."""
+    return ["file", "row"] if len(parts_of(source)) > 1 else ["row"]
 
 
 class Model(ABC):
@@ -157,14 +171,49 @@ class Model(ABC):
         `explain` adds each row's top three reasons.
         """
         wanted = None if self.job.rename else self.columns + self.optional_columns
-        [(table, answers)] = self.answer([self.job.renamed(Table.of(frame, columns=wanted))], explain)
+        [(table, answers)] = self.answer([self.job.prepared(Table.of(frame, columns=wanted))], explain)
         return cast(Frame, self._pandas(frame, answers) if is_pandas(frame) else self._polars(table, answers))
 
-    def predict_batches(self, batches: Iterable[Table], explain: bool = False) -> Iterator[pl.DataFrame]:
-        for number, (table, answers) in enumerate(self.answer(map(self.job.renamed, batches), explain)):
-            if not number and self.job.id and not table.find(self.job.id):
+    def read_options(self, stated: ReadSettings | None = None) -> ReadOptions:
+        """Say how to read a file for this model. `stated` is what the user says about this one file."""
+        return self.job.read_options(filter(None, [*self.columns, *self.optional_columns, self.job.id]), stated)
+
+    def predict_file(
+        self, source: str, output: str | Path, explain: bool = False, stated: ReadSettings | None = None
+    ) -> int:
+        """Predict a table a batch at a time, write the predictions, and return their number."""
+        options = self.read_options(stated)
+
+        def batches_without_gaps() -> Iterator[Table]:
+            for batch in read_batches(source, options):
+                if self.needs_row_numbers(batch):
+                    raise _RowsLeftOut
+                yield batch
+
+        try:
+            return write_table(self.predict_batches(batches_without_gaps(), explain), output)
+        except _RowsLeftOut:  # Starting again costs little, and spares every clean file a second reading.
+            batches = read_batches(source, options)
+            return write_table(self.predict_batches(batches, explain, place_columns(source)), output)
+
+    def needs_row_numbers(self, batch: Table) -> bool:
+        """Tell whether the batch's predictions could not be matched with its rows by id or by position."""
+        return batch.has_gap and not (self.job.id and any(map(batch.find, self.job.names_of(self.job.id))))
+
+    def predict_batches(
+        self, batches: Iterable[Table], explain: bool = False, places: Sequence[str] = ()
+    ) -> Iterator[pl.DataFrame]:
+        """Predict each batch. `places` are the `place_columns` to put before the predictions."""
+        for number, (table, answers) in enumerate(self.answer(map(self.job.prepared, batches), explain)):
+            if not number and places:
+                tell("Some rows were left out, so the column 'row' says which row each prediction is for.")
+            elif not number and self.job.id and not table.find(self.job.id):
                 tell(f"{table.source} has no column {self.job.id!r}, so the answers have no id. Their order is kept.")
-            yield self._polars(table, answers)
+            frame = self._polars(table, answers)
+            if places:
+                rows = pl.DataFrame({"row": table.row_numbers}).with_columns(file=pl.lit(table.source))
+                frame = rows.select(places).hstack(frame.drop(places, strict=False))
+            yield frame
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         write_model(Path(folder), self.job.model_dump(mode="json", exclude=set(SECTIONS)), self.files)

@@ -1,10 +1,11 @@
 """What a job's settings are made of, and the sections that it nests."""
 
+import codecs
 import os
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from modelyard.errors import UserError
 from modelyard.tables import cells
@@ -23,6 +24,43 @@ Figure = Annotated[float, BeforeValidator(lambda value: cells.number(value) if i
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class ReadSettings(Settings):
+    encoding: str | None = None
+    """The encoding of text files that are not in UTF-8."""
+    header_rows: int | None = Field(None, ge=1, le=10)
+    missing: OneOrMore[str] = []
+    """Marks that stand for an empty cell."""
+    labels: OneOrMore[str] = []
+    """Cells from the last row of a header of several rows, by which that row is known in other files."""
+    repeated: OneOrMore[str] = []
+    """Names that several columns may have."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known_to_python(cls, encoding: str | None) -> str | None:
+        if encoding is None:
+            return None
+        try:
+            "".encode(encoding)
+        except (LookupError, ValueError):
+            raise ValueError("Name an encoding such as utf-8, cp932, euc-jp or cp1252") from None
+        name = codecs.lookup(encoding).name
+        # People say Shift JIS and Latin-1 for what Windows writes, which has more characters.
+        return {"shift_jis": "cp932", "iso8859-1": "cp1252", "utf-8-sig": "utf-8"}.get(name, name)
+
+    @classmethod
+    def of_options(cls, encoding: str | None, header_rows: int | None) -> Self:
+        """Check a command's --encoding and --header-rows."""
+        try:
+            return cls(encoding=encoding or None, header_rows=header_rows or None)
+        except ValidationError as error:
+            problem = error.errors()[0]
+        option = f"--{problem['loc'][0]}".replace("_", "-")
+        raise UserError(
+            option, f"It cannot be {problem['input']!r}.", f"{problem['msg'].removeprefix('Value error, ')}."
+        )
 
 
 class GateSettings(Settings):

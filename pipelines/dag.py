@@ -90,7 +90,14 @@ def _training(kind_name: str, runtime: Runtime) -> Any:
 
 def _batch_prediction(runtime: Runtime) -> Any:
     def pipeline(
-        model: str, table: str, output: str, explain: bool = False, shard_rows: int = 500_000, receipt: str = ""
+        model: str,
+        table: str,
+        output: str,
+        explain: bool = False,
+        shard_rows: int = 500_000,
+        receipt: str = "",
+        encoding: str = "",
+        header_rows: int = 0,
     ) -> int:
         """Predict a large table in parallel shards, keeping the order of its rows.
 
@@ -100,9 +107,12 @@ def _batch_prediction(runtime: Runtime) -> Any:
             output: The address of the file to write.
             explain: Whether to add each row's top three reasons.
             shard_rows: About how many rows each task predicts.
+            encoding: The encoding of a text file, if it is not UTF-8 and cannot be detected.
+            header_rows: The number of rows in the table's header, or 0 to detect it.
             receipt: Set by `modelyard predict`, which follows the run through it.
         """
         given = {"model": model, "table": table, "shard_rows": shard_rows, "receipt": receipt}
+        given |= {"encoding": encoding, "header_rows": header_rows}
         pieces = runtime.task(step_names.CUT, steps.cut_table, cached=False, **given).output
         shards = runtime.task(step_names.PLAN, steps.plan_predictions, cached=False, pieces=pieces).output
         with dsl.ParallelFor(shards, parallelism=runtime.parallelism) as shard:

@@ -25,7 +25,7 @@ from modelyard.pipelines.uploads import Uploader
 from modelyard.registry import cloud_run, names, store
 from modelyard.registry.journal import who
 from modelyard.registry.vertex import slug
-from modelyard.settings import CloudSettings
+from modelyard.settings import CloudSettings, ReadSettings
 from modelyard.tables.reading import read_batches
 from modelyard.tables.writing import check_writable
 from modelyard.words import silenced, tell
@@ -71,7 +71,8 @@ def predict_remotely(arguments: dict[str, Any], on: str, cloud: CloudSettings, p
         raise UserError(output, "A remote run cannot write to this machine.", "Give a gs:// address.")
     check_writable(output)
     model, table = names.load(arguments["model"]), arguments["table"]
-    next(read_batches(table))
+    stated = ReadSettings.of_options(arguments.get("encoding"), arguments.get("header_rows"))
+    next(read_batches(table, model.read_options(stated)))
     with tempfile.TemporaryDirectory() as scratch:
         if (kind := kind_named(model.job.kind)).indexes:
             changed = kind.indexer.portable(model.job.replacing(data=table, holdout=0.2), upload, Path(scratch))

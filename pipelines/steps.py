@@ -178,13 +178,24 @@ def deploy(asked: str, run: str, result: str) -> None:
         closing_steps.deploy(run, result)
 
 
-def cut_table(model: str, table: str, shard_rows: int, pieces: Output[Dataset], receipt: str = "") -> None:
+def cut_table(
+    model: str,
+    table: str,
+    shard_rows: int,
+    pieces: Output[Dataset],
+    encoding: str = "",
+    header_rows: int = 0,
+    receipt: str = "",
+) -> None:
     from pathlib import Path
 
     from modelyard.pipelines import batch_steps, status
+    from modelyard.settings import ReadSettings
 
     status.sign(receipt)
-    batch_steps.cut(model, table, int(shard_rows), Path(pieces.path))
+    batch_steps.cut(
+        model, table, int(shard_rows), ReadSettings.of_options(encoding, int(header_rows)), Path(pieces.path)
+    )
 
 
 def plan_predictions(pieces: Input[Dataset]) -> List[str]:

@@ -1,24 +1,23 @@
 """Make edits from Python, and move them in and out as tables."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
 from pydantic import ValidationError
 
-from modelyard.edits import Action, Edit, in_force
+from modelyard.edits import Edit, in_force
 from modelyard.errors import UserError
 from modelyard.model import Model
 from modelyard.registry.edit_log import EditLog
 from modelyard.registry.names import load, named_model
 from modelyard.registry.store import CHAMPION
+from modelyard.settings import ReadSettings
 from modelyard.tables.reading import read_table
 from modelyard.tables.table import Table
 
 COLUMNS = {field: field for field in Edit.model_fields if field != "record"} | {"id": "edit_id"}
 RECORD = "record."
-SPREADSHEET_GUARD = re.compile(r"^'(?=[=@+\-\t\r])")
 
 
 def _champion(name: str) -> Model:
@@ -31,14 +30,11 @@ def _apply(name: str, model: Model, edits: Sequence[Edit]) -> int:
     return len({edit.item or edit.id for edit in written})
 
 
-def _edit(name: str, table: Table, action: Action | None) -> int:
-    model = _champion(name)
-    return _apply(name, model, model.edits_from(table, action))
-
-
-def add_items(name: str, items: Any) -> int:
+def add_items(name: str, items: Any, *, encoding: str | None = None) -> int:
     """Add products to a catalog, or replace those with the same ids. `items` is a frame or a file, like `index`."""
-    return _edit(name, read_table(items), "add")
+    model = _champion(name)
+    table = read_table(items, model.read_options(ReadSettings.of_options(encoding, None)))
+    return _apply(name, model, model.edits_from(model.job.prepared(table), "add"))
 
 
 def remove_items(name: str, ids: Iterable[object] | str | int) -> int:
@@ -66,19 +62,17 @@ def export_edits(name: str) -> pl.DataFrame:
     return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
 
 
-def import_edits(name: str, edits: Any) -> int:
+def import_edits(name: str, edits: Any, *, encoding: str | None = None) -> int:
     """Add a table of edits: an export, of which those already in the log are skipped, or records with their masters."""
-    table = read_table(edits)
-    if not table.find(COLUMNS["id"]):
-        return _edit(name, table, None)
     model = _champion(name)
+    table = read_table(edits, model.read_options(ReadSettings.of_options(encoding, None)))
+    if not table.find(COLUMNS["id"]):
+        return _apply(name, model, model.edits_from(model.job.prepared(table), None))
     return _apply(name, model, [_exported(table, row, model) for row in range(len(table))])
 
 
 def _exported(table: Table, position: int, model: Model) -> Edit:
     row = {name: None if cell is None else str(cell) for name, cell in table.frame.row(position, named=True).items()}
-    if table.delimiter:
-        row = {name: cell and SPREADSHEET_GUARD.sub("", cell) for name, cell in row.items()}
     cells = {name.removeprefix(RECORD): cell for name, cell in row.items() if name.startswith(RECORD)}
     kept_empty = model.columns if row.get("action") in ("link", "audit") else []
     record = {name: cell or "" for name, cell in cells.items() if cell or name in kept_empty}

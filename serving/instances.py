@@ -93,7 +93,8 @@ def predictions(model: Model, rows: Instances, merged: bool = False, explain: bo
     id_column = model.job.id
     if model.job.rename:
         rows = [{model.job.column_name(field): value for field, value in row.items()} for row in rows]
-    [(_, answers)] = model.answer([_input_table(model, rows, merged)], explain)
+    table = _input_table(model, rows, merged)
+    [(_, answers)] = model.answer([model.job.prepared(table) if model.job.read.missing else table], explain)
     columns = {name: values.tolist() for name, values in answers.items()}
     if not id_column:
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

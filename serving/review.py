@@ -19,6 +19,7 @@ from modelyard.serving import web
 from modelyard.serving.access import COOKIE, Access
 from modelyard.serving.desk import AUDIT_EVERY, Desk, Unedited
 from modelyard.serving.follower import Follower, Served
+from modelyard.settings import ReadSettings
 from modelyard.tables import cells
 from modelyard.tables.reading import read_table
 from modelyard.tables.table import Table
@@ -142,13 +143,17 @@ class Review:
         return Edit(action="rule", master=self._known(asked.master), record=conditions)
 
 
-def review(model: str, records: str, host: str, port: int, language: Language | None) -> None:
+def review(
+    model: str, records: str, host: str, port: int, language: Language | None, stated: ReadSettings | None = None
+) -> None:
     with web.listening(host, port) as listener:
-        table, follower, access = read_table(records), Follower(model), Access.of(listener)
+        follower, access = Follower(model), Access.of(listener)
         if not isinstance(follower.current.model, LinkerModel):
             raise UserError(model, f"This is a {follower.current.model.job.kind} model.", "Name a linker.")
         if follower.log is None:
             raise UserError(model, "Decisions are kept with the registry, not with a folder.", "Give the model's name.")
+        linker = follower.current.model
+        table = linker.job.prepared(read_table(records, linker.read_options(stated)))
         made_token = None if access.on_loopback or access.token else secrets.token_urlsafe(24)
         pages = Review(follower, table, replace(access, token=access.token or made_token), language)
         follower.follow()

@@ -136,8 +136,7 @@ def test_a_bad_cell_is_named_by_its_own_part_and_row():
         numbers(table, "x")
     Path("sales/year=2024/a.csv").write_text("x,z\n1,2\n")
     assert table_digest("sales") != before
-    with pytest.raises(UserError, match="differ in 'y', 'z'"):
-        read_table("sales")
+    assert read_table("sales")["z"].to_list() == [None, None, "2"]
 
 
 def test_a_workbook_of_several_tables_must_name_its_sheet():
@@ -230,7 +229,7 @@ def test_a_workbook_keeps_text_as_text():
         {"id": ["00123", "=1+1", "{=A1}", "1-2", None], "long": [2**62 + 1, 1, 2, 3, 4], "p": [0.5] * 5}
     )
     write_table([frame[:2], frame[2:]], "out.xlsx")
-    rows = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0).to_python()
+    rows = CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()
     assert [row[0] for row in rows] == ["id", "00123", "=1+1", "{=A1}", "1-2", ""]
     assert rows[1][1:] == [str(2**62 + 1), 0.5]
 
@@ -239,7 +238,8 @@ def test_a_workbook_keeps_text_as_text():
     ("name", "content", "message"),
     [
         ("wide.csv", lambda: ",".join(map("c{}".format, range(100_000))).encode(), "the limit is 2,000"),
-        ("long.csv.gz", lambda: gzip.compress(b"a,b\n1,2\n3," + b"x" * 300_000_000, 1), "over 1 MB long"),
+        ("long.csv.gz", lambda: gzip.compress(b"a,b\n1,2\n3," + b"x" * 300_000_000, 1), "unpacks to over"),
+        ("long.csv", lambda: b"a,b\n1,2\n3," + b"x" * 9_000_000, "over 1 MB long"),
         ("cut.csv.gz", lambda: gzip.compress(b"a,b\n" + b"1,2\n" * 9000)[:-20], "cannot be read"),
         ("text.xlsx", lambda: b"a,b\n", "cannot be read"),
         ("list.jsonl", lambda: b'{"a": 1}\n[1]\n', "row 2"),

@@ -1,7 +1,7 @@
 """Check a table's photos, and list those that can be used with what is written about them."""
 
 import html
-import re
+from html.parser import HTMLParser
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,6 @@ from modelyard.words import tell
 
 PHOTO, LOCATION, CONTENT, THUMBNAIL = "__photo__", "__location__", "__content__", "__thumbnail__"
 ID, PRODUCT = "__id__", "__product__"
-HTML_TAG = re.compile(r"(?i)</?(p|br|div|span|ul|ol|li|b|i|em|strong|a|img|h[1-6]|table|tr|td|th|font)(\s[^<>]*)?/?>")
 MOST_BROKEN = 0.05
 LISTED = 20
 GLANCE_SIDE = 16
@@ -80,11 +79,28 @@ def listed_sources(table: Table) -> list[photos.Source]:
     return [content or location for location, content in table.frame.select(LOCATION, CONTENT).iter_rows()]
 
 
+class _PlainText(HTMLParser):
+    """Collects the text of an HTML fragment, without its scripts and styles."""
+
+    def __init__(self, markup: str) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+        self.feed(markup)
+        self.close()
+
+    def handle_data(self, data: str) -> None:
+        if self.cdata_elem not in ("script", "style"):
+            self.pieces.append(data)
+
+
 def _written(cell: object) -> str:
     """Shops' exports keep descriptions as HTML."""
     if isinstance(cell, list):
         return " ".join(map(_written, cell))
-    return " ".join(html.unescape(HTML_TAG.sub(" ", cells.label(cell) or "")).split())
+    text = cells.label(cell) or ""
+    # Plain text may have words in angle brackets, such as <NEW>, which a parser would drop as tags.
+    is_html = any(sign in text.lower() for sign in ("</", "<br", "<p>", "<img ", "<li>"))
+    return " ".join((" ".join(_PlainText(text).pieces) if is_html else html.unescape(text)).split())
 
 
 def _filled_from_same_product(job: CatalogJob, table: Table) -> Table:

@@ -14,7 +14,10 @@ ROW = "__row__"
 
 
 def save_table(table: Table, folder: Path, name: str) -> None:
-    numbered = table.frame.with_columns(pl.Series(ROW, table.row_numbers))
+    # Parquet cannot hold the Python objects that a polars frame may have.
+    objects = [column for column in table.frame if column.dtype == pl.Object]
+    texts = [pl.Series(one.name, [None if cell is None else str(cell) for cell in one], pl.String) for one in objects]
+    numbered = table.frame.with_columns(*texts, pl.Series(ROW, table.row_numbers))
     about = {"source": table.source, "decimal_mark": table.decimal_mark}
     numbered.write_parquet(folder / f"{name}.parquet", compression="lz4", metadata=about)
 

@@ -6,7 +6,7 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import lru_cache, reduce
 from typing import Any
@@ -16,10 +16,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from modelyard.errors import UserError, quoted, suggestion
+from modelyard.tables.arrow_types import series_from_arrow
 from modelyard.tables.decimal_marks import DecimalMark
+from modelyard.tables.options import Layout
 
 Array = NDArray[Any]
-MOST_COLUMNS = 2000
+MAX_COLUMNS = 2000
 MANY_COLUMNS = 20
 """Beyond these, the numbers of a few rows are quicker to convert as one block."""
 
@@ -53,10 +55,29 @@ def is_frame(value: object) -> bool:
     return isinstance(value, pl.DataFrame) or is_pandas(value)
 
 
-def check_headers(headers: Sequence[str], place: str) -> None:
-    if len(headers) > MOST_COLUMNS:
-        cause = f"The table has {len(headers):,} columns; the limit is {MOST_COLUMNS:,}."
+class EmptyFile(UserError):
+    """The file has not even a header."""
+
+
+def check_width(columns: int, place: str) -> None:
+    if columns > MAX_COLUMNS:
+        cause = f"The table has {columns:,} columns; the limit is {MAX_COLUMNS:,}."
         raise UserError(place, cause, "Keep those that may bear on the answer.")
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Number the repeats of a name as pandas does: Other, Other.1, Other.2."""
+    taken, counts, distinct = set(names), Counter[str](), []
+    for name in names:
+        while counts[name] and f"{name}.{counts[name]}" in taken:
+            counts[name] += 1
+        distinct.append(f"{name}.{counts[name]}" if counts[name] else name)
+        counts[name] += 1
+    return distinct
+
+
+def check_headers(headers: Sequence[str], place: str) -> None:
+    check_width(len(headers), place)
     if repeated := [header for header, count in Counter(headers).items() if count > 1]:
         raise UserError(place, f"More than one column is called {quoted(repeated)}.", "Give each its own name.")
 
@@ -73,6 +94,11 @@ class Table:
     """Of a table in several files: each one, and what was added to its row numbers."""
     has_unrelated_rows: bool = False
     """They come from several requests, so one row's spelling must not decide how another is read."""
+    layout: Layout = field(default_factory=Layout)
+    header_end: int = 0
+    """In a CSV file or a sheet, the number of the header's last row."""
+    has_gap: bool = False
+    """Whether a row that may be data was left out among these rows, or above them."""
 
     @staticmethod
     def of(frame: Any, source: str = "the frame", columns: Iterable[str] | None = None) -> "Table":
@@ -126,7 +152,13 @@ class Table:
     def cell_error(self, name: str, position: int, cause: str, fix: str) -> UserError:
         number = self.row_numbers[position]
         source, before = next((part for part in reversed(self.parts) if part[1] < number), (self.source, 0))
+        if self.header_end and number - before == self.header_end + 1 and self._has_only_words(position):
+            rows = (self.layout.header_rows or 1) + 1
+            fix += f" If this row is part of the header, set `read: {{header_rows: {rows}}}` or --header-rows."
         return UserError(f"{source}, row {number - before}, column {name!r}", cause, fix)
+
+    def _has_only_words(self, position: int) -> bool:
+        return not any(re.fullmatch(r"[\d\W]+", str(cell)) for cell in self.frame.row(position))
 
 
 def _counted(frame: Any) -> Array:
@@ -156,12 +188,12 @@ def _from_pandas(frame: Any, source: str, wanted: Iterable[str] | None) -> pl.Da
 
 
 def _series(name: str, column: Any) -> pl.Series:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb":
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufb" and column.dtype.itemsize <= 8:
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
     import pyarrow as pa
 
     try:
-        return pl.Series(name, pa.array(column.array, from_pandas=True))
+        return series_from_arrow(name, pa.array(column.array, from_pandas=True))
     except (pa.ArrowException, OverflowError):  # Mixed Python objects are read as a CSV file's cells would be.
         return pl.Series(name, pa.array(column.astype("string")))
 

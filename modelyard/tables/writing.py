@@ -1,7 +1,6 @@
 """Write a table batch by batch: Parquet exactly, and CSV and xlsx so that a spreadsheet opens them safely."""
 
 import itertools
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,11 +8,10 @@ import polars as pl
 
 from modelyard.errors import UserError
 from modelyard.locations import written
+from modelyard.tables.formula_guard import with_guards
 from modelyard.tables.parts import format_of
 
-MOST_SHEET_ROWS = 1_048_575
-FORMULA = r"^[=@\t\r]|^[+-]."
-PLAIN_NUMBER = r"^[+-][0-9.]+$"
+MAX_SHEET_ROWS = 1_048_575
 
 
 def check_writable(location: str | Path) -> None:
@@ -48,7 +46,7 @@ def _write_csv(batches: Iterable[pl.DataFrame], path: Path) -> int:
     with path.open("wb") as file:
         for number, batch in enumerate(batches):
             # Excel reads UTF-8 as such only after a byte-order mark.
-            _as_text(batch).write_csv(file, separator=separator, include_header=not number, include_bom=not number)
+            with_guards(batch).write_csv(file, separator=separator, include_header=not number, include_bom=not number)
             rows += len(batch)
     return rows
 
@@ -73,8 +71,8 @@ def _write_xlsx(batches: Iterable[pl.DataFrame], path: Path) -> int:
             int, lambda sheet, row, column, n, *_: sheet.write_string(row, column, str(n)) if abs(n) >= 10**11 else None
         )
         for number, batch in enumerate(batches):
-            if rows + len(batch) > MOST_SHEET_ROWS:
-                raise UserError("the output", f"A sheet holds {MOST_SHEET_ROWS:,} rows.", "Write .csv or .parquet.")
+            if rows + len(batch) > MAX_SHEET_ROWS:
+                raise UserError("the output", f"A sheet holds {MAX_SHEET_ROWS:,} rows.", "Write .csv or .parquet.")
             if not number:
                 sheet.set_column(0, batch.width, 16)
                 sheet.write_row(0, 0, batch.columns)
@@ -84,12 +82,3 @@ def _write_xlsx(batches: Iterable[pl.DataFrame], path: Path) -> int:
                     raise UserError(f"the output, row {row + 1}", cause, "Write .parquet or .jsonl.")
             rows += len(batch)
     return rows
-
-
-def _as_text(batch: pl.DataFrame) -> pl.DataFrame:
-    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
-    cells = pl.col(pl.String)
-    risky = cells.str.contains(FORMULA) & ~cells.str.contains(PLAIN_NUMBER)
-    texts = batch.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
-    guarded = texts.with_columns(pl.when(risky).then(pl.lit("'") + cells).otherwise(cells).name.keep())
-    return guarded.rename(lambda name: f"'{name}" if re.match(FORMULA, name) else name)

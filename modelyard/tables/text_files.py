@@ -1,0 +1,62 @@
+"""Open a text file, which may be compressed, and name its encoding."""
+
+import codecs
+import gzip
+import io
+import itertools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, cast
+
+from modelyard.errors import UserError
+from modelyard.tables.limits import MAX_ROW_BYTES, check_bytes
+from modelyard.tables.options import ReadOptions
+from modelyard.words import tell
+
+UTF_8 = "utf-8"
+UNICODE_ENCODINGS = [UTF_8, "utf-16"]
+LEGACY_ENCODINGS = ["cp932", "cp1252"]
+ENCODING_FIX = "Name its encoding with `read: {encoding: ...}` or --encoding, or save it as UTF-8."
+BLOCK_BYTES = 1 << 18
+
+
+def _opened(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb"))
+
+
+def opened_text(path: Path, encoding: str) -> IO[str]:
+    return io.TextIOWrapper(_opened(path), "utf-8-sig" if encoding == UTF_8 else encoding, newline="")
+
+
+def blocks(path: Path, source: str) -> Iterator[bytes]:
+    """Yield the file's unpacked bytes, in blocks of whole lines."""
+    with _opened(path) as file:
+        for block in iter(lambda: file.read(BLOCK_BYTES) + file.readline(MAX_ROW_BYTES), b""):
+            check_bytes(file.tell(), path, source)
+            yield block
+
+
+def encoding_of(path: Path, source: str, options: ReadOptions) -> str:
+    """Return Python's name for the file's encoding. Valid UTF-8 is UTF-8, whatever the options say."""
+    import charset_normalizer
+
+    content = next(itertools.filterfalse(bytes.isascii, blocks(path, source)), b"")
+    preferred = [*UNICODE_ENCODINGS, options.encoding or options.likely_encoding]
+    matches = charset_normalizer.from_bytes(
+        content + b"\0" * (len(content) % 2),  # A line of UTF-16 ends one byte after its line feed.
+        cp_isolation=[*filter(None, preferred), *([] if options.encoding else LEGACY_ENCODINGS)],
+        threshold=math.inf,
+        preemptive_behaviour=False,
+        enable_fallback=False,
+    )
+    # Of readings that are equally tidy, one with two-byte characters is rarely an accident; half-width kana often are.
+    ranked = sorted(matches, key=lambda one: (round(one.chaos, 2), -one.multi_byte_usage, one.encoding == "cp932"))
+    valid = [codecs.lookup(name).name for match in ranked for name in match.could_be_from_charset]
+    if not valid:
+        tried = options.encoding or "UTF-16, CP932 or Windows-1252"
+        raise UserError(source, f"The text is not in UTF-8, nor in {tried}.", ENCODING_FIX)
+    encoding = next((name for name in preferred if name in valid), valid[0])
+    if encoding not in (UTF_8, options.encoding):
+        tell(f"{source} is read as {encoding}. If that is wrong, set `read: {{encoding: ...}}` or --encoding.")
+    return encoding
