@@ -1,12 +1,13 @@
 """Between a request's JSON instances and the model's tables."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import orjson
 import polars as pl
 
 from modelyard.errors import UserError, suggestion
@@ -36,8 +37,15 @@ class TooLarge(UserError):
     """The request is past a limit on its size."""
 
 
-def table_of(rows: Instances, required: Collection[str], optional: Iterable[str] = (), merged: bool = False) -> Table:
-    columns = [_series(name, _values(rows, name, name in required)) for name in dict.fromkeys([*required, *optional])]
+def table_of(
+    rows: Instances,
+    required: Collection[str],
+    optional: Iterable[str] = (),
+    merged: bool = False,
+    types: Mapping[str, str] = {},
+) -> Table:
+    names = dict.fromkeys([*required, *optional])
+    columns = [_series(name, _values(rows, name, name in required), types.get(name)) for name in names]
     return Table(pl.DataFrame(columns), SOURCE, np.arange(1, len(rows) + 1), has_unrelated_rows=merged)
 
 
@@ -46,9 +54,9 @@ def _input_table(model: Model, rows: Instances, merged: bool) -> Table:
     names = [name for name, read_as in model.column_types.items() if read_as == "number"]
     block = _numbers(rows, names) if len(names) > FEW_COLUMNS else None
     if block is None:
-        return table_of(rows, model.columns, model.optional_columns, merged)
+        return table_of(rows, model.columns, model.optional_columns, merged, model.column_types)
     others = [name for name, read_as in model.column_types.items() if read_as != "number"]
-    table = table_of(rows, others, model.optional_columns, merged)
+    table = table_of(rows, others, model.optional_columns, merged, model.column_types)
     return replace(table, frame=frame_of(block, names).hstack(table.frame.get_columns()))
 
 
@@ -76,8 +84,10 @@ def _values(rows: Instances, name: str, required: bool) -> list[Any]:
     return [row[header] if header is not None else None for row, header in zip(rows, headers, strict=True)]
 
 
-def _series(name: str, values: list[Any]) -> pl.Series:
-    if set(map(type, values)) & {dict, list}:
+def _series(name: str, values: list[Any], read_as: str | None) -> pl.Series:
+    if read_as in ("nested", "choices"):
+        values = [orjson.dumps(value).decode() if isinstance(value, dict | list) else value for value in values]
+    elif set(map(type, values)) & {dict, list}:
         values = [_scalar(name, row, value) for row, value in enumerate(values, 1)]
     return series_of(name, values)
 

@@ -26,6 +26,7 @@ from modelyard.components.multimodal.listing import texts
 from modelyard.job_file import load_job
 from modelyard.pipelines import batch_steps
 from modelyard.serving.instances import predictions
+from modelyard.serving.instances import table_of as table_of_instances
 from modelyard.settings import ReadSettings
 from modelyard.tables import csv_files, parquet_files, text_files
 from modelyard.tables.columns import numbers
@@ -221,6 +222,14 @@ def test_missing_marks_are_empty_cells_in_every_way_of_predicting(model):
     assert [row["expected"] for row in served] == expected["expected"].to_list()
 
 
+def test_a_request_may_have_objects_and_lists_in_the_columns_that_take_them():
+    rows = [{"cart": {"yen": 5}, "media": ["tv", "ラジオ"]}]
+    table = table_of_instances(rows, ["cart", "media"], types={"cart": "nested", "media": "choices"})
+    assert list(map(json.loads, table.frame.row(0))) == list(rows[0].values())
+    with pytest.raises(UserError, match="not one value"):
+        table_of_instances(rows, ["cart"], types={"cart": "number"})
+
+
 def test_html_is_stripped_from_descriptions_but_words_in_brackets_stay():
     cells = ["<style>p {}</style><section>Red&amp;blue</section><!-- x -->", "<NEW> socks &amp; shoes"]
     assert texts(Table.of(pl.DataFrame({"text": cells})), ["text"]) == ["Red&blue", "<NEW> socks & shoes"]
@@ -274,3 +283,21 @@ for name in sys.argv[1:]:
     messages = finished.stdout.splitlines()
     assert len(messages) == 2 * len(names), finished.stdout + finished.stderr
     assert all("limit" in message for message in messages), finished.stdout
+
+
+def test_padding_that_has_no_values_counts_toward_no_limit():
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["x", 1.5])
+        sheet.write_blank(5000, 16383, None, book.add_format({"bold": True}))
+    empty = '<table:table-cell table:number-columns-repeated="16000"/>'
+    row = "<table:table-row><table:table-cell {}" + empty + "</table:table-row>"
+    cells = ['office:value-type="string" office:string-value="x"/>', 'office:value-type="float" office:value="1.5"/>']
+    padding = '<table:table-row table:number-rows-repeated="1000000"><table:table-cell/></table:table-row>'
+    with zipfile.ZipFile("a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml", f'<table:table table:name="a">{"".join(map(row.format, cells))}{padding}</table:table>'
+        )
+    assert read_table("a.xlsx")["x"].to_list() == read_table("a.ods")["x"].to_list() == [1.5]

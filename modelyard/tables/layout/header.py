@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from modelyard.errors import UserError
-from modelyard.tables.cells import MISSING
+from modelyard.tables.cells import MISSING, is_missing, plain
 from modelyard.tables.options import Layout, ReadOptions
 from modelyard.tables.table import Table, check_width, distinct_names, find_header
 from modelyard.words import tell
@@ -26,7 +26,6 @@ FIGURE = re.compile(r"\W{0,2}\d")
 UNIT = re.compile(
     r"(?i)[(\[（].*|[%％°℃¥$€£].?|[kcm]?[gml]|m[²2]|s|h|min|years?|eur|usd|gbp|jpy|yen|[千万]?[円人個歳回件]"
 )
-NO_ANSWER = MISSING | {"unknown", "不明"}
 QUALTRICS_ID = re.compile(r"""\{["']ImportId""")
 
 
@@ -143,7 +142,7 @@ def _compared(rows: Sequence[Row], number: int, options: ReadOptions) -> Iterato
 
 
 def _has_value(cell: str, options: ReadOptions) -> bool:
-    return bool(cell) and cell.lower() not in NO_ANSWER and cell not in options.missing
+    return cell not in options.missing and not is_missing(plain(cell))
 
 
 def _is_number(cell: str) -> bool:
@@ -167,10 +166,10 @@ def _continues_header(rows: Sequence[Row], start: int, number: int, options: Rea
     categories = cells.count(_Cell.NEW_CATEGORY)
     if grouped and (words or categories or _Cell.GAP in cells):
         return True
-    if _Cell.YEAR_OVER_NUMBERS in cells:  # Statistics tables put a row of years between their codes and their labels.
-        return number + 1 < min(len(rows), start + MAX_HEADER_ROWS) and _continues_header(
-            rows, start, number + 1, options
-        )
+    # Statistics tables put a row of years between their codes and their labels.
+    may_be_years = _Cell.YEAR_OVER_NUMBERS in cells and number + 1 < min(len(rows), start + MAX_HEADER_ROWS)
+    if may_be_years and _continues_header(rows, start, number + 1, options):
+        return True
     if _Cell.UNEXPLAINED not in cells and not categories:
         return len(words) > 1 or any(map(UNIT.fullmatch, words))
     return len(rows) - number > MIN_BODY_ROWS and 2 * len(words) + categories >= 3
@@ -234,8 +233,10 @@ def _stated_span(rows: Sequence[Row], main: int, options: ReadOptions) -> tuple[
 
 def _labels(last_row: Row, body: Sequence[Row]) -> tuple[str, ...]:
     """List the cells by which the last row of this header can be told from a row of data in another file."""
-    values = {cell for row in body for cell in row} | NO_ANSWER
-    return tuple(cell for cell in dict.fromkeys(last_row) if cell not in values)[:MAX_LABELS]
+    values = {cell for row in body for cell in row}
+    return tuple(cell for cell in dict.fromkeys(last_row) if cell not in values and not is_missing(plain(cell)))[
+        :MAX_LABELS
+    ]
 
 
 def _namings(header: Sequence[Row]) -> list[Row]:
