@@ -243,6 +243,12 @@ def test_summer_time_keeps_its_hour_after_training_in_winter():
     assert encoder.encode(table(["2024-07-01T09:00+02:00"]))[0, -1] == 9
 
 
+def test_a_population_in_utc_does_not_differ_from_the_same_local_times():
+    zoned = HOURS.dt.tz_localize("Asia/Tokyo")
+    [found] = differences(encoder_of(zoned).encodings, table(HOURS), table(zoned.dt.tz_convert("UTC")))
+    assert found.distance == 0
+
+
 def test_a_retrain_keeps_the_champions_zone():
     champion = settle_columns(job_for(HOURS.dt.tz_localize("Asia/Tokyo")), None)
     assert settle_columns(job_for(HOURS), champion).timezone == "Asia/Tokyo"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modelyard.components.features.encoder import DAY, CategoryEncoding, ChoicesEncoding, Encoding
+from modelyard.components.features.encoder import DAY, CategoryEncoding, ChoicesEncoding, DateEncoding, Encoding
 from modelyard.tables.columns import DATES, PARSERS, ColumnType, labels, numbers
 from modelyard.tables.table import Array, Table
 
@@ -33,7 +33,9 @@ def _difference(encoding: Encoding, trained: Table, population: Table) -> Differ
     name, read_as = encoding.column, encoding.read_as
     if isinstance(encoding, ChoicesEncoding):
         return _option_difference(encoding, trained, population)
-    if read_as in PARSERS:
+    if isinstance(encoding, DateEncoding):
+        sides = _binned([encoding.local_seconds(table) for table in (trained, population)], read_as)
+    elif read_as in PARSERS:
         sides = _binned([numbers(table, name, read_as) for table in (trained, population)], read_as)
     else:
         sides = [_levels(encoding, table) for table in (trained, population)]
