@@ -10,6 +10,8 @@ JSON_TYPES: dict[Any, list[str]] = {
     **{read_as: ["number"] for read_as in NUMBERS},
     "band": ["number", "string"],
     "boolean": ["boolean"],
+    "choices": ["array", "string"],
+    "nested": ["object", "array", "string"],
 }
 FORMATS: dict[Any, str] = {"image": "byte", **dict.fromkeys(DATES, "date-time")}
 TEXT = {"type": "string"}

@@ -310,8 +310,12 @@ def test_a_model_of_every_type_predicts_explains_and_serves_alike():
     )
     assert list(model.column_types.values()) == ["time", "choices", "nested", "number", "band", "category"]
     model.warm_up()
-    served = predictions(model, frame[:3].astype(str).to_dict("records"), explain=True)
-    pd.testing.assert_frame_equal(pd.DataFrame(served), model.predict(frame[:3], explain=True))
+    as_text = frame[:3].astype(str)
+    as_json = as_text.assign(order=frame.order, media=[OPTIONS[row].tolist() for row in TICKS[:3]])
+    expected = model.predict(frame[:3], explain=True)
+    pd.testing.assert_frame_equal(pd.DataFrame(predictions(model, as_text.to_dict("records"), explain=True)), expected)
+    served = predictions(model, as_json.to_dict("records"))
+    assert [row["prediction"] for row in served] == expected.prediction.tolist()
     model.relied_on["plan"] = "category"
     renamed = frame.assign(plan=["B", "P"] * 60)
     with pytest.raises(UserError, match="column 'plan': 120 of 120 rows"):
