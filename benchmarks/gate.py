@@ -17,7 +17,7 @@ from scipy.optimize import brentq
 
 import modelyard
 from modelyard.components.evaluation.comparison import compare
-from modelyard.registry.tolerance import widest_tolerance, within_tolerance
+from modelyard.registry.gate.tolerance import widest_tolerance, within_tolerance
 from modelyard.tables.table import Table
 from modelyard.words import silenced
 

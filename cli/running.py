@@ -46,6 +46,8 @@ def run_and_show(job: str | Path, overrides: dict[str, Any], as_json: bool, **op
     role, colour = ("champion", "green") if result.promoted else ("challenger", "yellow")
     headline = (f"\n{result.name} version {result.version} is {role}. ", f"bold {colour}")
     terminal.console.print(Text.assemble(headline, printable(result.reason)))
+    for warning in result.warnings:
+        terminal.console.print(Text.assemble(("Warning: ", "yellow"), printable(warning)))
     terminal.console.print(f"Report: {result.report}")
     if result.scores:
         terminal.console.print(f"The champion's answers for the population: {result.scores}")

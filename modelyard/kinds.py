@@ -96,6 +96,11 @@ class Kind(NamedTuple):
         return cast(Indexer, self._module("indexing"))
 
     @property
+    def gate_policy(self) -> Any:
+        """The kind's subclass of `modelyard.components.evaluation.gate_policy.GatePolicy`."""
+        return self._module("gate_policy").POLICY
+
+    @property
     def reporter(self) -> Reporter:
         return cast(Reporter, self._module("report"))
 

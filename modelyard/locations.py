@@ -6,10 +6,11 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from modelyard.errors import UserError
+from modelyard.errors import UserError, service_failure
 from modelyard.storage import digest, file_digest, home, written_whole
 
 CLOUD = "gs://"
@@ -45,15 +46,26 @@ def _blob(address: str) -> Iterator[Any]:
     """The client retries each call on 429 and 5xx. A missing object raises what a missing file does."""
     from google.api_core import exceptions
     from google.auth.exceptions import GoogleAuthError
+    from requests import RequestException
 
     bucket, _, name = address.removeprefix(CLOUD).partition("/")
     try:
         yield _client().bucket(bucket).blob(name)
     except exceptions.NotFound:
         raise FileNotFoundError(2, "No such object or bucket", address) from None
-    except (exceptions.GoogleAPIError, GoogleAuthError) as error:
+    except (exceptions.GoogleAPIError, GoogleAuthError, RequestException) as error:
+        cause = f"Cloud Storage failed ({str(error).splitlines()[0][:200]})."
         fix = "Check your access to the bucket; `gcloud auth application-default login` signs in."
-        raise UserError(address, f"Cloud Storage failed ({str(error).splitlines()[0][:200]}).", fix) from error
+        raise service_failure(google_status(error), address, cause, fix) from error
+
+
+def google_status(error: Exception) -> object:
+    """The HTTP status that an error of Google's clients stands for. It is None if nothing answered."""
+    from google.auth.exceptions import GoogleAuthError, TransportError
+
+    if isinstance(error, GoogleAuthError):
+        return None if isinstance(error, TransportError) or error.retryable else HTTPStatus.UNAUTHORIZED
+    return getattr(error, "code", None)
 
 
 def read_bytes(location: str) -> bytes:

@@ -109,6 +109,10 @@ class Model(ABC):
         """Raise what replaying its edits would."""
         raise UserError("the model", f"A {self.job.kind} model has no edits.", "Name a linker or a catalog.")
 
+    def checked(self, batches: Iterable[Table]) -> Iterator[Table]:
+        """The batches, with the checks of the input as a whole that `answer` makes, but no predictions."""
+        return iter(batches)
+
     @abstractmethod
     def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
         """Each batch with its output columns. A fault of the input as a whole is raised after the last batch."""

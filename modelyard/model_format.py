@@ -86,8 +86,3 @@ def write_files(folder: Path, files: Files) -> None:
 
 def read_files(folder: Path, pattern: str = "*") -> Files:
     return {path.name: path.read_bytes() for path in sorted(folder.glob(pattern))}
-
-
-def saved_digest(folder: Path) -> str:
-    """Of a saved model's files, without reading them."""
-    return digest(json.dumps(read_manifest(str(folder / MANIFEST))["files"], sort_keys=True))

@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import modelyard
-from modelyard.errors import UserError
+from modelyard.errors import UserError, disk_failure
 
 FLOORS = ("components", "registry", "pipelines", "serving", "cli")
+NOT_IN_TRAINING = ("modelyard/serving/", "modelyard/cli/")
 
 
 def home() -> Path:
@@ -26,7 +27,8 @@ def written_whole(target: Path) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(dir=target.parent, prefix=".writing-"))
     except OSError as error:
-        raise UserError(str(target), f"Cannot write here ({error.strerror}).", "Choose another place.") from None
+        cause = f"Cannot write here ({error.strerror})."
+        raise disk_failure(error) or UserError(str(target), cause, "Choose another place.") from None
     try:
         draft = scratch / f"new{''.join(target.suffixes)}"
         yield draft
@@ -35,6 +37,10 @@ def written_whole(target: Path) -> Iterator[Path]:
                 raise UserError(str(target), "This is a folder.", "Give the path of a file.")
             target.rename(scratch / "replaced")
         draft.replace(target)
+    except Exception as error:
+        if failure := disk_failure(error):
+            raise failure from error
+        raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -65,4 +71,6 @@ def code_files() -> dict[str, Path]:
 
 
 def code_digest() -> str:
-    return digest("".join(name + file_digest(path) for name, path in sorted(code_files().items())))
+    """Of the code that training runs. The server and the command line have no say in a model."""
+    files = {name: path for name, path in code_files().items() if not name.startswith(NOT_IN_TRAINING)}
+    return digest("".join(name + file_digest(path) for name, path in sorted(files.items())))

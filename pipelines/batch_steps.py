@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from modelyard.components.features.blanks import refusing_blank
 from modelyard.model import place_columns
 from modelyard.pipelines import step_names
 from modelyard.pipelines.status import emit, fan_out, step
@@ -27,7 +26,7 @@ def cut(model: str, table: str, shard_rows: int, stated: ReadSettings, pieces: P
         sizes: list[int] = []
         batches = read_batches(table, loaded.read_options(stated))
         needs_row_numbers = False
-        for batch in refusing_blank(map(loaded.job.prepared, batches), loaded.relied_on):
+        for batch in loaded.checked(map(loaded.job.prepared, batches)):
             needs_row_numbers |= loaded.needs_row_numbers(batch)
             for rows in np.array_split(np.arange(len(batch)), max(1, -(-len(batch) // shard_rows))):
                 save_table(batch.take(rows), pieces, f"{len(sizes):08d}")

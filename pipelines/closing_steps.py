@@ -11,11 +11,10 @@ from modelyard.pipelines import step_names
 from modelyard.pipelines.status import announce, emit, shared, step
 from modelyard.registry import deployment
 from modelyard.registry.edit_log import EditLog
+from modelyard.registry.gate.contenders import Candidate
 from modelyard.registry.names import load_champion
-from modelyard.registry.registering import Candidate, register_and_gate
+from modelyard.registry.registering import register_and_gate
 from modelyard.tables.parts import format_of
-from modelyard.tables.reading import read_batches
-from modelyard.tables.writing import write_table
 from modelyard.words import tell
 
 
@@ -26,8 +25,16 @@ def register(run: str, parts: list[str], model: Path, shipped: Path, rows: Path,
         job, found = job_from_json(record["job"]), Evaluation(*json.loads(evaluation.read_text()))
         shipped = shipped if is_model_folder(shipped) else model
         done = register_and_gate(Candidate(job, record["digests"], found, model, shipped, rows), record["started"])
-        verdict = {"promoted": done.verdict.promoted, "verdict": done.verdict.outcome, "reason": done.verdict.reason}
-        result = {"name": job.name, "version": done.version, **verdict, "metrics": found.metrics, "run_id": done.run_id}
+        result = {
+            "name": job.name,
+            "version": done.version,
+            "promoted": done.verdict.promoted,
+            "verdict": done.verdict.outcome,
+            "reason": done.verdict.reason,
+            "warnings": done.warnings,
+            "metrics": found.metrics,
+            "run_id": done.run_id,
+        }
         emit("registered", result=result, report=done.report, summary=done.summary, language=job.language)
         return json.dumps(result)
 
@@ -36,13 +43,13 @@ def score_population(run: str, population: str, scores: Path) -> None:
     with step(step_names.SCORE):
         champion = load_champion(name := job_from_json(json.loads(run)["job"]).name)
         if champion is None:
-            tell("The population was not scored, because there is no champion.")
+            emit("not scored", warning="The population was not scored, because there is no champion.")
             return
         path = scores / f"population{'.parquet' if format_of(population) == 'parquet' else '.csv'}"
         try:
-            write_table(champion.with_edits(EditLog(name).read()).predict_batches(read_batches(population)), path)
+            champion.with_edits(EditLog(name).read()).predict_file(population, path)
         except UserError as error:  # The version is registered by now, so the run must still give its result.
-            tell(f"The population was not scored by the champion. {error}")
+            emit("not scored", warning=f"The population was not scored by the champion. {error}")
             return
         emit("scored", path=shared(path))
 

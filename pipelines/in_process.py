@@ -16,7 +16,8 @@ from modelyard.tables.parts import parts_of
 def fit(job: str | os.PathLike[str] | None = None, /, **settings: Any) -> Model:
     """Train on all rows, in this process. Keywords override the job file, and tables may be given as frames."""
     given = with_input_models(load_job(job, settings))
-    return train_on_all_rows(kind_named(given.kind).trainer.settle(given, None))
+    kind = kind_named(given.kind)
+    return train_on_all_rows(kind.gate_policy.with_champion(kind.trainer.settle(given, None), None))
 
 
 def with_input_models(job: Job) -> Job:

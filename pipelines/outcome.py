@@ -8,6 +8,7 @@ from typing import Any
 from modelyard import locations
 from modelyard.errors import ServiceError, StepError, UserError
 from modelyard.pipelines.progress import Progress, Step
+from modelyard.registry.markdown import literal
 from modelyard.storage import outputs_of, written_whole
 
 
@@ -20,6 +21,7 @@ class RunResult:
     verdict: str
     """One of "promoted", "refused", "cannot tell" or "awaiting approval"."""
     reason: str
+    warnings: list[str]
     metrics: dict[str, float]
     report: str
     summary: str
@@ -61,18 +63,30 @@ def failure_of(progress: Progress, where: str) -> Exception:
 
 def result_of(progress: Progress) -> RunResult:
     registered, scores = progress.first["registered"], None
-    folder, version = outputs_of(registered["result"]["name"]), registered["result"]["version"]
-    paths = {
-        "report": folder / f"report-v{version}-{registered['language']}.html",
-        "summary": folder / f"summary-v{version}.md",
-    }
-    for key, path in paths.items():
-        with written_whole(path) as draft:
-            draft.write_text(registered[key], encoding="utf-8")
+    result, summary = dict(registered["result"]), registered["summary"]
+    folder, version = outputs_of(result["name"]), result["version"]
     if scored := progress.first.get("scored"):
         scores = str(folder / Path(scored["path"]).name)
         with written_whole(Path(scores)) as draft:
             shutil.move(locations.local_copy(scored["path"]), draft)
+    _set_old_scores_aside(folder, scores)
+    if unscored := progress.first.get("not scored"):
+        result["warnings"] = [*result["warnings"], unscored["warning"]]
+        summary += f"\n**Warning:** {literal(unscored['warning'])}\n"
+    paths = {
+        "report": folder / f"report-v{version}-{registered['language']}.html",
+        "summary": folder / f"summary-v{version}.md",
+    }
+    for key, text in (("report", registered["report"]), ("summary", summary)):
+        with written_whole(paths[key]) as draft:
+            draft.write_text(text, encoding="utf-8")
     endpoint = progress.first.get("deployed", {}).get("endpoint")
     written: dict[str, Any] = {key: str(path) for key, path in paths.items()}
-    return RunResult(**registered["result"], **written, steps=progress.steps, scores=scores, endpoint=endpoint)
+    return RunResult(**result, **written, steps=progress.steps, scores=scores, endpoint=endpoint)
+
+
+def _set_old_scores_aside(folder: Path, scores: str | None) -> None:
+    """Whoever picks up the population's file must not take an earlier run's for this one's."""
+    for path in folder.glob("population.*"):
+        if str(path) != scores:
+            path.replace(path.with_name(f"stale-{path.name}"))

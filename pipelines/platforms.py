@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from google.api_core.exceptions import RetryError
 
-from modelyard.errors import UserError
+from modelyard.errors import UserError, service_failure
 from modelyard.registry.vertex import ENDPOINT, Vertex, patient
 from modelyard.settings import CloudSettings
 
@@ -149,7 +149,10 @@ class Kubeflow:
                     return patient()(attempt)()
         except (ApiException, HTTPError, OSError, RetryError) as error:
             cause = f"Kubeflow failed ({' '.join(str(getattr(error, 'body', None) or error).split())[:300]})."
-            raise UserError(self.address, cause, f"Check `kubeflow_host`, `namespace` and {KUBEFLOW_TOKEN}.") from error
+            # A token's file that cannot be read is as good as no token.
+            status = 401 if isinstance(error, FileNotFoundError | PermissionError) else getattr(error, "status", None)
+            fix = f"Check `kubeflow_host`, `namespace` and {KUBEFLOW_TOKEN}."
+            raise service_failure(status, self.address, cause, fix) from error
 
     @contextlib.contextmanager
     def _request(self, order: Order) -> Iterator[dict[str, Any]]:

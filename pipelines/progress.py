@@ -66,7 +66,7 @@ class Progress:
         match event["event"]:
             case "planned":
                 self.parts |= dict.fromkeys(event["parts"])
-            case "note" if event["text"] not in self.told:  # A refit repeats most of what was said.
+            case "note" if event["text"] not in self.told:
                 self.told.add(event["text"])
                 self.display.note(event["text"])
             case "started":

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from modelyard.components.features.rows import ALL_ROWS
 from modelyard.edits import in_force
 from modelyard.errors import UserError
 from modelyard.job import Job
@@ -16,8 +17,6 @@ from modelyard.pipelines import step_names
 from modelyard.pipelines.in_process import train_on, with_input_models
 from modelyard.pipelines.status import announce, fan_out, step
 from modelyard.words import silenced
-
-ALL_ROWS = "all"
 
 
 def at(artifact: Any) -> Path:
@@ -32,7 +31,7 @@ def _opened(settings: str) -> tuple[Job, Trainer]:
 
 def split(settings: str, digests: str, edits: str, rows: Path) -> None:
     # Imported here, since the other steps have no need of the registry.
-    from modelyard.pipelines.fingerprint import input_digests
+    from modelyard.pipelines.fingerprint import champion_for, input_digests
     from modelyard.registry.edit_log import EditLog
 
     with step(step_names.SPLIT):
@@ -40,7 +39,8 @@ def split(settings: str, digests: str, edits: str, rows: Path) -> None:
         job = with_input_models(job)
         if edits:  # The log only grows, so its first entries are what the fingerprint saw.
             name, _, count = json.loads(edits)
-            job = job.with_edits(in_force(EditLog(name).read()[:count]))
+            job = job.with_edits(in_force(EditLog(name).read()[:count] if count else []))
+            job = kind_named(job.kind).gate_policy.with_champion(job, champion_for(job, name))
         trainer.split(job, rows, hold_out=True)
         if job.refits:
             with silenced():
@@ -120,5 +120,5 @@ def evaluate(
 
 def refit(settings: str, rows: Path, refitted: Path) -> None:
     """After a time split, train again with the latest rows in, so that what ships knows last week."""
-    with step(step_names.REFIT), tempfile.TemporaryDirectory() as scratch:
+    with step(step_names.REFIT), silenced(), tempfile.TemporaryDirectory() as scratch:
         train_on(one_pass(job_from_json(settings)), rows / ALL_ROWS, Path(scratch)).save(refitted)

@@ -5,7 +5,8 @@ import threading
 from typing import Any
 from urllib.parse import urlsplit
 
-from modelyard.errors import UserError
+from modelyard.errors import service_failure
+from modelyard.locations import google_status
 
 NAME = "cloud_run"
 AUDIENCE, ACCOUNT = "MODELYARD_MLFLOW_AUDIENCE", "MODELYARD_SERVICE_ACCOUNT"
@@ -38,7 +39,8 @@ class CloudRunAuth:
                     credentials.refresh(Request())
         except GoogleAuthError as error:
             fix = "Set MODELYARD_SERVICE_ACCOUNT to an account that you may act as, or use `gcloud run services proxy`."
-            raise UserError(audience, f"No ID token could be had ({str(error)[:200]}).", fix) from error
+            cause = f"No ID token could be had ({str(error)[:200]})."
+            raise service_failure(google_status(error), audience, cause, fix) from error
         request.headers["Authorization"] = f"Bearer {credentials.token}"
         return request
 

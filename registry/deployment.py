@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from modelyard import locations
-from modelyard.errors import UserError
+from modelyard.errors import ExplainedError, UserError
 from modelyard.model_format import MANIFEST
 from modelyard.registry import names, store
 from modelyard.registry.edit_log import EditLog
@@ -140,7 +140,7 @@ def follow_rollback(name: str, bad: int, good: int) -> list[str]:
         if target.on == "vertex":
             try:
                 _replace(Deployed(name, good, target.place, dry_run=False), target, bad)
-            except UserError as error:
+            except ExplainedError as error:
                 left.append(f"{target.place} may still serve version {bad}. {error.cause} Run `{again}`.")
         elif version == bad:
             left.append(f"{target.place} still serves version {bad}. Apply what `{again}` writes.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from modelyard.registry import store
 from modelyard.registry.journal import Journal, now, who
+from modelyard.registry.version_pages import show_move
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -100,6 +101,7 @@ class Ledger:
         # Any other value is a person's later move, which the next reading enters.
         if last.version and shown == last.previous and store.model_version(self.client, self.name, last.version):
             self._point_at(last.version)
+        show_move(self.client, self.name, last, self.withdrawn)
         self.journal.write(MIRRORED, mirrored, True)
 
     def _point_at(self, version: int) -> None:

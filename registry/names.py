@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from modelyard import locations
-from modelyard.errors import UserError, disk_failure, quoted, suggestion
+from modelyard.errors import ExplainedError, ServiceError, UserError, disk_failure, quoted, suggestion
 from modelyard.job import NAME_PATTERN
 from modelyard.model import Model, load_folder
 from modelyard.model_format import MANIFEST
@@ -61,8 +61,10 @@ def _is_registered(name: str) -> bool:
     try:
         with store.connected() as client:
             return store.registered_model(client, name) is not None
-    except UserError as error:
-        raise UserError(error.place, error.cause, f"Write ./{name} to use the folder without asking MLflow.") from None
+    except ExplainedError as error:
+        raise type(error)(
+            error.place, error.cause, f"Write ./{name} to use the folder without asking MLflow."
+        ) from None
 
 
 def load(model: str | os.PathLike[str]) -> Model:
@@ -122,9 +124,9 @@ def load_version(client: "MlflowClient", name: str, version: str) -> Model:
             if full := disk_failure(error):
                 raise full from None
             cause = f"Its files cannot be fetched ({str(error).splitlines()[0][:200]})."
-            if re.search("(?i)no such|not found|does not exist|404", str(error)):
+            if re.search(r"(?i)no such|not found|does not exist|\b404\b", str(error)):
                 raise DamagedVersion(f"{name}/{version}", cause, "Run its job again, or use another version.") from None
-            raise UserError(f"{name}/{version}", cause, "Check that the server is up, and try again.") from None
+            raise ServiceError(f"{name}/{version}", cause, "Check that the server is up, and try again.") from None
         try:
             return load_folder(folder)
         except UserError as error:
@@ -137,3 +139,9 @@ def load_champion(name: str) -> Model | None:
     with store.connected() as client:
         version = store.aliases(client, name).get(store.CHAMPION)
         return load_version(client, name, version) if version else None
+
+
+def champion_tags(name: str) -> dict[str, str]:
+    with store.connected() as client:
+        version = store.aliases(client, name).get(store.CHAMPION)
+        return dict(client.get_model_version(name, version).tags) if version else {}

@@ -4,7 +4,6 @@ import contextlib
 import importlib.metadata
 import json
 import platform
-import shutil
 import tempfile
 import time
 import zipfile
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING
 import modelyard
 from modelyard.job import Job
 from modelyard.kinds import kind_named
-from modelyard.model import Evaluation
+from modelyard.model import Evaluation, Model
 from modelyard.registry import store
 from modelyard.registry.names import DamagedVersion, load_version
 from modelyard.storage import code_files
@@ -103,7 +102,7 @@ def find_version(client: "MlflowClient", name: str, tags: dict[str, str]) -> str
     return None
 
 
-def register_version(client: "MlflowClient", run_id: str, job: Job, folder: Path, tags: dict[str, str]) -> str:
+def register_version(client: "MlflowClient", run_id: str, job: Job, model: Model, tags: dict[str, str]) -> str:
     """Log the saved model as a pyfunc. This sets MLflow's global URI, so it belongs in a step's own process."""
     import mlflow
 
@@ -112,15 +111,15 @@ def register_version(client: "MlflowClient", run_id: str, job: Job, folder: Path
     name, versions = job.name, library_versions(job)
     needed = ("mlflow", *PREDICTION_LIBRARIES, *kind_named(job.kind).libraries)
     with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run_id):
-        model, code = Path(scratch) / "model", Path(scratch) / "code.zip"
-        shutil.copytree(folder, model)
+        folder, code = Path(scratch) / "model", Path(scratch) / "code.zip"
+        model.save(folder)
         with zipfile.ZipFile(code, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
             for installed_name, path in code_files().items():
                 archive.write(path, installed_name)
         logged = mlflow.pyfunc.log_model(
             name="model",
             python_model=str(Path(__file__).with_name("pyfunc.py")),
-            artifacts={"model": str(model), "code": str(code)},
+            artifacts={"model": str(folder), "code": str(code)},
             pip_requirements=[f"{library}=={versions[library]}" for library in needed],
         )
     store.overwrite(client.set_registered_model_tag, name, store.KIND_TAG, job.kind)

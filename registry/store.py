@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 
 from filelock import FileLock
 
-from modelyard.errors import UserError
+from modelyard.errors import ExplainedError, UserError, disk_failure, service_failure
 from modelyard.registry import cloud_run
 from modelyard.storage import home, written_whole
 
@@ -25,6 +25,9 @@ KIND_TAG = "modelyard.kind"
 FINGERPRINT_TAG, TRAINING_TAG, CODE_TAG = "modelyard.fingerprint", "modelyard.training", "modelyard.code"
 WEIGHTS_TAG = "modelyard.weights"
 VERDICT_TAG, REASON_TAG, AGAINST_TAG = "modelyard.verdict", "modelyard.reason", "modelyard.judged_against"
+STATE_TAG, GATE_REASON_TAG = "modelyard.state", "modelyard.gate_reason"
+MAX_TEXT = 5000
+"""MLflow refuses a longer tag or description."""
 
 
 def shared_uri() -> str | None:
@@ -106,18 +109,35 @@ def connected() -> Iterator["MlflowClient"]:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # The default waits four minutes for a dead server.
     if (urlsplit(tracking_uri()).hostname or "").endswith(".run.app"):
         os.environ.setdefault("MLFLOW_TRACKING_AUTH", cloud_run.NAME)
-    from mlflow import MlflowClient, MlflowException
+    from mlflow import MlflowClient
 
     logging.getLogger("mlflow.store").setLevel(logging.WARNING)
-    if not exists():
-        _create()
     try:
+        if not exists():
+            _create()
         yield MlflowClient(tracking_uri(), tracking_uri())
-    except MlflowException as error:
-        if not shared_uri():
-            raise
-        cause = f"MLflow failed: {error.message.splitlines()[0][:300]}"
-        raise UserError(place(), cause, "Check MLFLOW_TRACKING_URI and that the server is up.") from error
+    except Exception as error:
+        if failure := _explained(error):
+            raise failure from error
+        raise
+
+
+def _explained(error: Exception) -> ExplainedError | None:
+    """The error to raise if MLflow failed: an outage, or a request that it would refuse again."""
+    from mlflow import MlflowException
+    from requests import RequestException
+
+    # Every database driver has this name for a database that is down or locked. MLflow calls that a bad request.
+    if "OperationalError" in (type(error).__name__, type(error.__cause__).__name__):
+        status = None
+    elif isinstance(error, MlflowException) and shared_uri():
+        status = error.get_http_status_code()
+    elif isinstance(error, RequestException):
+        status = getattr(error.response, "status_code", None)
+    else:
+        return disk_failure(error)
+    cause = f"MLflow failed: {str(error).splitlines()[0][:300]}"
+    return disk_failure(error) or service_failure(status, place(), cause, "Check MLFLOW_TRACKING_URI and your access.")
 
 
 @contextmanager
@@ -135,6 +155,10 @@ def unless_it_exists() -> AbstractContextManager[None]:
     return _ignoring("RESOURCE_ALREADY_EXISTS")
 
 
+def unless_it_is_gone() -> AbstractContextManager[None]:
+    return _ignoring("RESOURCE_DOES_NOT_EXIST")
+
+
 def overwrite(setter: Callable[..., object], *arguments: str) -> None:
     """Set an alias or a tag. Of two who set a new one at once, MLflow fails one, whose second try then replaces it."""
     from mlflow import MlflowException
@@ -146,13 +170,13 @@ def overwrite(setter: Callable[..., object], *arguments: str) -> None:
 
 
 def registered_model(client: "MlflowClient", name: str) -> "RegisteredModel | None":
-    with _ignoring("RESOURCE_DOES_NOT_EXIST"):
+    with unless_it_is_gone():
         return client.get_registered_model(name)
     return None
 
 
 def model_version(client: "MlflowClient", name: str, version: int | str) -> "ModelVersion | None":
-    with _ignoring("RESOURCE_DOES_NOT_EXIST"):
+    with unless_it_is_gone():
         return client.get_model_version(name, str(version))
     return None
 

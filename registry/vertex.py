@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from modelyard.errors import UserError
+from modelyard.errors import service_failure
 from modelyard.extras import require
+from modelyard.locations import google_status
 from modelyard.settings import CloudSettings
 from modelyard.storage import digest
 
@@ -85,9 +86,12 @@ class Vertex:
     def explained(self) -> Iterator[None]:
         from google.api_core.exceptions import GoogleAPIError
         from google.auth.exceptions import GoogleAuthError
+        from requests import RequestException
 
         try:
             yield
-        except (GoogleAPIError, GoogleAuthError) as error:
+        except (GoogleAPIError, GoogleAuthError, RequestException) as error:
             fix = "Check the project, the region and your roles; `gcloud auth application-default login` signs in."
-            raise UserError(self.parent, f"Vertex AI failed ({str(error)[:400]}).", fix) from error
+            raise service_failure(
+                google_status(error), self.parent, f"Vertex AI failed ({str(error)[:400]}).", fix
+            ) from error

@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from modelyard.edits import Edit
-from modelyard.errors import UserError
+from modelyard.errors import ExplainedError
 from modelyard.model import Model
 from modelyard.registry import names, store
 from modelyard.registry.edit_log import EditLog
@@ -59,7 +59,7 @@ class Follower:
     def _report(self, error: Exception) -> None:
         self.failures += 1
         if time.monotonic() >= self._quiet_until:
-            cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+            cause = str(error) if isinstance(error, ExplainedError) else f"{type(error).__name__}: {error}"
             tell(f"Still serving version {self.current.version}. {cause}")
             self._quiet_until = time.monotonic() + QUIET_SECONDS
 

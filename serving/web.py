@@ -18,7 +18,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from modelyard.errors import UserError
+from modelyard.errors import ServiceError, UserError, disk_failure
 from modelyard.process import expect_long_life
 from modelyard.serving.instances import TooLarge
 from modelyard.serving.workers import Overloaded
@@ -102,6 +102,8 @@ def answering(endpoint: Endpoint) -> Endpoint:
         except ClientDisconnect:
             return reply({"error": "The request was cut short."}, 400)
         except Exception as error:
+            if outage := error if isinstance(error, ServiceError) else disk_failure(error):
+                return reply({"error": str(outage)}, 503, {"Retry-After": "5"})
             # Without the message, which may quote the request.
             tell(f"A request failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
             return reply({"error": "The server failed on this request. Its log says where."}, 500)

@@ -15,7 +15,8 @@ from modelyard.pipelines import training_steps
 from modelyard.pipelines.fingerprint import take_fingerprint
 from modelyard.pipelines.in_process import train_on, with_index
 from modelyard.registry import store
-from modelyard.registry.registering import Candidate, register_and_gate
+from modelyard.registry.gate.contenders import Candidate
+from modelyard.registry.registering import register_and_gate
 from modelyard.storage import home
 
 

@@ -1,6 +1,7 @@
 """Operators' edits: the log, its replay, and the two pages in a real browser."""
 
 import base64
+import dataclasses
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -192,7 +193,7 @@ def test_decisions_outlast_a_retrain_and_a_rollback_and_never_reach_the_evaluati
 
     cli("edits", "export", "shoes", "-o", "edits.csv")
     assert modelyard.import_edits("shoes", "edits.csv") == 0
-    register(first_linker._replace(job=first_linker.job.replacing(name="copy")))
+    register(dataclasses.replace(first_linker, job=first_linker.job.replacing(name="copy")))
     assert json.loads(cli("edits", "import", "copy", "edits.csv", "--json").stdout) == {"edits": 4}
     assert modelyard.export_edits("copy").equals(modelyard.export_edits("shoes"))
 

@@ -115,7 +115,7 @@ def test_a_full_disk_a_lost_registry_and_damaged_files(job, home, cli, monkeypat
             resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
         finished = subprocess.run([COMMAND, *command], capture_output=True, text=True, check=False, preexec_fn=limit)
-        assert (finished.returncode, "Free some space" in finished.stderr) == (2, True), finished.stderr
+        assert (finished.returncode, "Free some space" in finished.stderr) == (4, True), finished.stderr
 
     customers(20_000).to_csv("many.csv", index=False)
     Path("out.csv").write_text("old")
@@ -128,9 +128,9 @@ def test_a_full_disk_a_lost_registry_and_damaged_files(job, home, cli, monkeypat
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
         patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-        assert "that the server is up" in cli("run", job, status=2).stderr
+        assert "that the server is up" in cli("run", job, status=4).stderr
         champion.save("draft")
-        with pytest.raises(modelyard.UserError, match=r"Write \./draft"):
+        with pytest.raises(modelyard.ServiceError, match=r"Write \./draft"):
             modelyard.load("draft")
         assert modelyard.load("./draft").digest == champion.digest
     first = modelyard.run(job)
@@ -160,7 +160,7 @@ def test_a_registry_that_goes_away_during_a_run(tmp_path, monkeypatch):
         process = subprocess.Popen([COMMAND, "run", job], stderr=subprocess.PIPE, text=True)
         next(line for line in process.stderr if "fingerprint" in line)
     assert "that the server is up" in process.communicate()[1]
-    assert process.returncode == 2
+    assert process.returncode == 4
     with mlflow_server(database, "kept") as address:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
         result = modelyard.run(job)

@@ -7,10 +7,12 @@ from samples import customers
 
 import modelyard
 from modelyard import UserError
-from modelyard.components.evaluation.comparison import compare
+from modelyard.components.evaluation.comparison import Comparison, compare
 from modelyard.job_file import load_job
-from modelyard.registry.gate import Champion, broken_limit, check_limits, judge
-from modelyard.registry.tolerance import widest_tolerance, within_tolerance
+from modelyard.registry.gate.comparison import compare_with_champion, compare_with_naive
+from modelyard.registry.gate.contenders import Champion
+from modelyard.registry.gate.limits import broken_limit, check_limits
+from modelyard.registry.gate.tolerance import refresh_within_tolerance, widest_tolerance, within_tolerance
 from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Table
 
@@ -30,7 +32,9 @@ def job(gate):
 
 def verdict(challenger, champion, rows=HELD_OUT, **gate):
     table = Table.of(rows).with_columns(pl.Series(UNIT, np.arange(len(rows))))
-    return judge(job(gate), challenger, champion and Champion("1", champion), table)
+    if champion is None:
+        return compare_with_naive(challenger, table, is_first=True)
+    return compare_with_champion(job(gate), challenger, Champion(1, champion), table, "promote --force")
 
 
 def test_a_better_and_an_equal_model_pass_and_a_worse_one_does_not(strong):
@@ -41,9 +45,30 @@ def test_a_better_and_an_equal_model_pass_and_a_worse_one_does_not(strong):
     refusal = verdict(weak, strong)
     assert refusal.outcome == "refused"
     assert "tolerance" in refusal.reason
-    assert refusal.changes.columns[:3] == ["customer_id", "pairs", "range"]
+    assert refusal.changes.columns[:3] == ["pairs", "range", "expected"]
     ages = HELD_OUT.age[[int(row[0]) - 1 for row in refusal.changes.rows]]
     assert ((ages - 45).abs() > 15).all()
+
+
+def test_a_model_that_is_clearly_worse_but_within_the_tolerance_is_called_slightly_worse(strong):
+    weaker = verdict(fit(data=customers(1500), ignore=["socks", "member"]), strong, tolerance="50%")
+    assert weaker.reason.startswith("Promoted: it is within the tolerance, though slightly worse than the champion")
+
+
+def test_a_retrain_may_match_the_naive_guess_but_not_lose_to_it(strong):
+    table = Table.of(HELD_OUT).with_columns(pl.Series(UNIT, np.arange(len(HELD_OUT))))
+    noise = fit(data=customers(1500).assign(pairs=customers(1500, seed=7).pairs))
+    assert compare_with_naive(noise, table, is_first=False).promoted
+    shuffled = table.with_columns(table["pairs"].reverse())
+    assert "it is worse than the naive guess" in compare_with_naive(strong, shuffled, is_first=False).reason
+
+
+@pytest.mark.parametrize(
+    ("loss", "error", "naive", "passes"),
+    [(1.08, 0.04, 3, True), (1.16, 0.01, 3, False), (1.3, 0.2, 3, False), (1.04, 0.003, 1.05, False)],
+)
+def test_a_refresh_passes_unless_it_is_shown_to_be_worse(loss, error, naive, passes):
+    assert refresh_within_tolerance(Comparison(loss, 1, error, 9), naive, widest=0.02, scale=1).passes == passes
 
 
 def test_a_model_of_noise_is_never_the_first_champion():
@@ -69,10 +94,6 @@ def test_what_cannot_be_compared_is_a_verdict_of_its_own(strong):
     assert "on 200 rows new to both" in verdict(strong, fit(data=HELD_OUT[:1800])).reason
     unknown = {
         "only 0 of the 2,000 held-out rows are new to it": verdict(strong, fit(data=HELD_OUT)),
-        "its thresholds are 2": verdict(strong, fit(data=customers(), thresholds=[2])),
-        "no column 'income'": verdict(
-            fit(data=customers().drop(columns="income")), strong, HELD_OUT.drop(columns="income")
-        ),
         "the rows are too few": verdict(fit(data=customers(1500, seed=3)), strong, HELD_OUT[:40], tolerance="0.1%"),
     }
     for cause, result in unknown.items():

@@ -269,7 +269,8 @@ def test_the_models_own_links_never_support_the_promise(capsys):
     assert answers["master"].null_count() == len(LATER)
     assert (answers["decision"] == "suggest").mean() > 0.6
     unchecked = Table.of(LATER.with_columns(by=pl.lit("auto")))
-    assert model.loss(unchecked)(np.arange(len(LATER))) == 0
+    assert model.loss(unchecked)(np.arange(len(LATER))) == 1
+    assert model.objection(unchecked) is None
 
 
 def test_the_promise_holds_when_errors_come_in_clumps():

@@ -5,6 +5,7 @@ import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -67,7 +68,7 @@ def made(tmp_path_factory):
 
 
 def renamed(made, name, **settings):
-    return made._replace(job=made.job.replacing(name=name, **settings))
+    return replace(made, job=made.job.replacing(name=name, **settings))
 
 
 def champion(name="shoes"):
@@ -93,11 +94,11 @@ def test_people_promote_and_roll_back_and_history_tells(made, cli, monkeypatch, 
     assert modelyard.rollback("shoes").version == 1
     with pytest.raises(UserError, match="no earlier champion"):
         modelyard.rollback("shoes")
-    upgraded = made[3]._replace(digests=made[3].digests | {"fingerprint": "other", "code": "newer"})
+    upgraded = replace(made[3], digests=made[3].digests | {"fingerprint": "other", "code": "newer"})
     assert not register(made[2]).verdict.promoted
     assert not register(upgraded).verdict.promoted
     assert "The gate did not pass it" in cli("promote", "shoes", 4, status=2).stderr
-    assert not register(made[3]._replace(digests=upgraded.digests | {"training": "saved anew"})).verdict.promoted
+    assert not register(replace(made[3], digests=upgraded.digests | {"training": "saved anew"})).verdict.promoted
     assert modelyard.promote("shoes", 3).action == "promote"
     assert modelyard.promote("shoes", 4, force=True).action == "force"
 
@@ -132,7 +133,7 @@ def test_the_gate_promotes_only_the_weights_that_it_judged_and_outlasts_a_delete
     for one in made[2:]:
         register(one)
     assert register(made[0]).verdict.outcome == "refused"
-    assert register(made[3]._replace(digests=made[0].digests)).version == champion() == 4
+    assert register(replace(made[3], digests=made[0].digests)).version == champion() == 4
     MlflowClient(store.tracking_uri()).delete_model_version("shoes", "4")
     assert "worse than the champion, version 2" in register(made[0]).verdict.reason
 
@@ -168,11 +169,11 @@ def name(request, monkeypatch):
 def test_of_runs_that_race_one_wins_and_the_rest_are_judged_again(made, name, monkeypatch):
     together, judge, rivals = threading.Barrier(3), registering.judge, []
 
-    def judge_together(job, challenger, rival, held_out):
+    def judge_together(candidate, rival, version):
         rivals.append(rival and rival.version)
         if rival is None:
             together.wait(60)
-        return judge(job, challenger, rival, held_out)
+        return judge(candidate, rival, version)
 
     monkeypatch.setattr(registering, "judge", judge_together)
     with ThreadPoolExecutor(3) as pool, monkeypatch.context() as patch:
@@ -198,8 +199,8 @@ def test_a_kill_before_any_write_leaves_one_champion_and_blocks_nothing(made, na
     register(renamed(made[3], name))
     for fatal in itertools.count():
         before, calls = champion(name), itertools.count()
-        one = renamed(made[3], name)._replace(
-            digests=made[3].digests | dict.fromkeys(["fingerprint", "training"], f"x{fatal}")
+        one = replace(
+            renamed(made[3], name), digests=made[3].digests | dict.fromkeys(["fingerprint", "training"], f"x{fatal}")
         )
 
         def dying(method, calls=calls, fatal=fatal):

@@ -48,7 +48,7 @@ def evaluate(job: AutomlJob, model: AutomlModel, rows: Path, features: Path, par
     )
     metrics: dict[str, float] = {metric: ours for metric, (ours, _) in measured.items()}
     metrics |= {f"naive_{task.metric}": measured[task.metric][1], "gain_over_naive": comparison.gain}
-    return Evaluation(metrics | training.metrics, report, training.tables)
+    return Evaluation(metrics | training.metrics, report, training.tables, warnings=training.warnings)
 
 
 def _class_sections(task: Task, classes: Classes, answers: Array, labels: Array, language: Language) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def split(job: AutomlJob, rows: Path, *, hold_out: bool) -> None:
 
 def prepare(job: AutomlJob, rows: Path, features: Path) -> None:
     assert job.metric
-    table, files = load_table(rows, "training"), {}
+    table, files, warnings = load_table(rows, "training"), {}, []
     notes = [Words(*(rows / "task.txt").read_text(encoding="utf-8").split("\n", 1))]
     if job.task == "regression":
         truth = numbers(table, job.target, job.types[job.target])
@@ -50,11 +50,12 @@ def prepare(job: AutomlJob, rows: Path, features: Path) -> None:
         classes = Classes.model_validate_json(files[CLASSES])
         truth = classes.positions(job, table)
         task = Task.of("classes", len(classes.keys), job.metric, truth)
-        notes += _rare_classes(classes, truth)
-    prepared = training.prepare(job, rows, table, task, truth)
+        warnings = _rare_classes(classes, truth)
+    prepared = training.prepare(job, rows, table, task, truth, truth if job.task == "regression" else None)
     prepared.dataset.outline.skewed = job.task == "regression" and _has_long_tail(truth)
     prepared.findings.plan.insert(0, ColumnPlan(job.target, "target", _target_plan(prepared.dataset.outline)))
     prepared.findings.notes.extend(notes)
+    prepared.findings.warnings.extend(warnings)
     for line in prepared.findings.plan:
         tell(f"{line.column}: {line.use}; {line.reason.en}")
     prepared.save(features, files)

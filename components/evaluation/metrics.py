@@ -1,5 +1,6 @@
 """The figures behind the reports, computed apart from their rendering."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,22 @@ def calibration_curve(truth: Array, chances: Array) -> Curve:
     sizes = np.bincount(bins)
     said, observed = np.bincount(bins, chances) / sizes, np.bincount(bins, truth) / sizes
     return Curve(said, observed, float(np.average(abs(said - observed), weights=sizes)))
+
+
+def rank_correlation(one: Array, other: Array) -> Callable[[Array], float]:
+    """Spearman's correlation on the rows at the given positions. It is 0 where either side is constant."""
+
+    def ranks(values: Array) -> Array:
+        _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+        return np.asarray((np.cumsum(counts) - counts / 2)[position])
+
+    ranked = np.array([ranks(one), ranks(other)])
+
+    def correlation(rows: Array) -> float:
+        x, y = ranked[:, rows] - ranked[:, rows].mean(axis=1, keepdims=True)
+        return float(x @ y / (np.sqrt((x @ x) * (y @ y)) or 1))
+
+    return correlation
 
 
 def cross_table(rows: Array, columns: Array, shape: tuple[int, int]) -> Array:

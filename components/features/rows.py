@@ -20,6 +20,8 @@ from modelyard.words import Words, tell
 FEWEST_TRAINING_ROWS = 15
 FEWEST_HELD_OUT_ROWS = 3
 POPULATION_SAMPLE = 50_000
+ALL_ROWS = "all"
+"""The folder, beside a time split, of the rows that the refit learns from."""
 
 
 class Summary(BaseModel):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from modelyard.components.evaluation.leaks import LEAKS, Leak, model_leak
 from modelyard.components.features.fitting import ColumnPlan
 from modelyard.components.features.population import Difference, differences
 from modelyard.components.features.rows import Summary, read_summary
@@ -21,6 +22,7 @@ from modelyard.tables.table import Array, Table
 from modelyard.words import Language, Words
 
 LATENCY_CALLS = 15
+LEAK_SAMPLE = 5000
 
 
 class Entry(NamedTuple):
@@ -36,6 +38,7 @@ class Training(NamedTuple):
     summary: Summary
     refits: bool
     notes: list[Words]
+    leaks: list[Leak]
     warnings: list[Words]
     plan: list[ColumnPlan]
     importance: list[tuple[str, float]]
@@ -50,6 +53,7 @@ class Training(NamedTuple):
             "leaderboard": [entry._asdict() | {"name": entry.name.en} for entry in self.leaderboard],
             "importance": [{"column": column, "share": share} for column, share in self.importance],
             "trials": self.trials,
+            LEAKS: [leak._asdict() for leak in self.leaks],
         }
         return {name: rows for name, rows in tables.items() if rows}
 
@@ -69,12 +73,13 @@ def describe_training(
 ) -> Training:
     findings = Findings.model_validate_json((features / "findings.json").read_bytes())
     compared = [load_table(rows, name) for name in ("training", "population")] if has_table(rows, "population") else []
-    metric = METRICS[model.task.metric]
+    metric, leaks = METRICS[model.task.metric], findings.leaks or _leaks_in_model(model, held_out)
     return Training(
         read_summary(rows),
         model.job.refits,
         findings.notes,
-        findings.warnings,
+        leaks,
+        [*(leak.warning for leak in leaks), *findings.warnings],
         findings.plan,
         list(model.importance.items()),
         differences(model.encoder.encodings, *compared) if compared else [],
@@ -82,6 +87,14 @@ def describe_training(
         _leaderboard(model, held_out, Dataset.load(features), parts),
         [trial for part, _ in load_parts(parts) for trial in part.trials],
     )
+
+
+def _leaks_in_model(model: TableModel, held_out: Table) -> list[Leak]:
+    sample, task = held_out.sample(LEAK_SAMPLE), model.task
+    leak = model_leak(
+        model.raw_answers(sample), task.truth(model.labels(sample)), task.shape == "number", model.importance
+    )
+    return [leak] if leak else []
 
 
 def _leaderboard(model: TableModel, held_out: Table, dataset: Dataset, parts: list[Path]) -> list[Entry]:

@@ -80,11 +80,17 @@ class TableModel(Model):
         return self.ensemble(self.encoder.encode(table))
 
     def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
+        return ((table, self._answer_batch(table, matrix, explain)) for table, matrix in self._encoded(batches))
+
+    def checked(self, batches: Iterable[Table]) -> Iterator[Table]:
+        return (table for table, _ in self._encoded(batches))
+
+    def _encoded(self, batches: Iterable[Table]) -> Iterator[tuple[Table, Array]]:
         unseen = UnseenValues(self.encoder, self.relied_on)
         for table in refusing_blank(batches, self.relied_on):
             matrix = self.encoder.encode(table)
             unseen.add(table, matrix)
-            yield table, self._answer_batch(table, matrix, explain)
+            yield table, matrix
         unseen.check()
 
     def _answer_batch(self, table: Table, matrix: Array, explain: bool) -> Answers:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from modelyard.components.features import leaks
+from modelyard.components.evaluation import leaks
+from modelyard.components.evaluation.leaks import Leak
 from modelyard.components.features.encoder import Encoder
 from modelyard.components.features.fitting import ColumnPlan, Rows, fit_encoder
 from modelyard.components.features.hashing import distinct
@@ -34,6 +35,7 @@ class Findings(BaseModel):
     """What preparing the features has to tell the report."""
 
     plan: list[ColumnPlan]
+    leaks: list[Leak]
     warnings: list[Words]
     notes: list[Words]
 
@@ -52,7 +54,8 @@ class Prepared(NamedTuple):
         write_files(features / SHIPPED, files | shared)
 
 
-def prepare(job: TableJob, rows: Path, table: Table, task: Task, labels: Array) -> Prepared:
+def prepare(job: TableJob, rows: Path, table: Table, task: Task, labels: Array, amounts: Array | None) -> Prepared:
+    """`amounts` are the target's own values, if it is a number."""
     units, signal = table[UNIT].to_numpy(), task.signal(labels)
     count = min(max(len(table) // FOLD_ROWS, 5), 20, len(distinct(units)))
     if count < 2:
@@ -74,15 +77,18 @@ def prepare(job: TableJob, rows: Path, table: Table, task: Task, labels: Array) 
         pretraining_rows=0,
     )
     summary = read_summary(rows)
-    warnings = leaks.giveaway_columns(encoder, table, matrix, signal) + leaks.duplicates_across(summary)
-    for warning in warnings:
+    found, warnings = leaks.single_column_leaks(encoder, table, matrix, signal), leaks.duplicates_across(summary)
+    formula = None if amounts is None else leaks.formula_leak(encoder, matrix, amounts)
+    if formula and all(leak.columns != formula.columns for leak in found):
+        found.append(formula)
+    for warning in [*(leak.warning for leak in found), *warnings]:
         tell(warning.en)
     nothing = np.empty((0, 0), np.float32)
     return Prepared(
         Dataset(outline, matrix, labels, folds, nothing, nothing, nothing),
         encoder,
         Learned.of(job, table, summary.last_time),
-        Findings(plan=plan, warnings=warnings, notes=summary.notes()),
+        Findings(plan=plan, leaks=found, warnings=warnings, notes=summary.notes()),
     )
 
 

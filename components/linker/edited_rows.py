@@ -9,6 +9,7 @@ from modelyard.components.linker.decisions import Decisions
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.masters import survivors
 from modelyard.components.linker.records import has_offsets
+from modelyard.components.linker.sources import EDITED, OWN, marked
 from modelyard.tables.columns import labels, numbers
 from modelyard.tables.table import Table
 
@@ -25,7 +26,8 @@ def _relabelled(job: LinkerJob, table: Table, keys: list[str | None]) -> Table:
     column = pl.Series(table[job.target].name, keys, pl.String)
     as_numbers = column.cast(pl.Int64, strict=False)
     keeps_type = table[job.target].dtype.is_numeric() and as_numbers.null_count() == column.null_count()
-    return table.with_columns(as_numbers if keeps_type else column)
+    is_edited = marked(table, EDITED) | (np.array(keys, object) != np.array(labels(table[job.target]), object))
+    return table.with_columns(as_numbers if keeps_type else column, pl.Series(EDITED, is_edited))
 
 
 def with_decisions(job: LinkerJob, table: Table, hold_out: bool) -> Table:
@@ -52,6 +54,7 @@ def with_decisions(job: LinkerJob, table: Table, hold_out: bool) -> Table:
         keys[row] = key
     if job.source:
         both = both.with_columns(both[job.source].cast(pl.String).scatter(np.flatnonzero(decided >= 0), "person"))
+    both = both.with_columns(pl.Series(OWN, marked(both, OWN) & (decided < 0)))
     return _relabelled(job, both, keys)
 
 

@@ -149,7 +149,7 @@ class Figures:
         return {
             "top1": self.by_confidence(self.checked, gru_alone=False)[0],
             "gru_top1": self.by_confidence(self.checked, gru_alone=True)[0],
-            "auto_coverage": automatic.coverage,
+            "auto_coverage": self.work_saved,
             "auto_precision": automatic.precision,
             "work_saved": self.work_saved,
             "cut_off": self.model.promise.cut_off,

@@ -15,7 +15,7 @@ class LinkerJob(TableJob):
     LEARNS_FROM_EDITS: ClassVar[bool] = True
     ALLOWS_UNDATED_ROWS: ClassVar[bool] = True
     FIRST_USED: ClassVar[dict[str, Stage]] = TableJob.FIRST_USED | dict.fromkeys(
-        ["precision", "suggest"], Stage.TRAINING
+        ["precision", "suggest", "previous_threshold"], Stage.TRAINING
     )
 
     text: OneOrMore[str] = []
@@ -32,6 +32,8 @@ class LinkerJob(TableJob):
     """Months before the latest record."""
     precision: float = Field(0.99, ge=0.5, lt=1)
     suggest: float = Field(0.7, gt=0, lt=1)
+    previous_threshold: float | None = Field(None, gt=0, le=1)
+    """The champion's threshold. It is kept unless the checked records support a lower one or speak against it."""
 
     @property
     def features(self) -> list[str]:

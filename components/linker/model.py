@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from modelyard.components.evaluation.comparison import compare
 from modelyard.components.features.blanks import refusing_blank
 from modelyard.components.features.keys import Learned, cell_hashes
 from modelyard.components.learners.graph_runner import Graph
@@ -20,7 +19,7 @@ from modelyard.components.linker.gru import Gru
 from modelyard.components.linker.index import Index, traits
 from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.masters import EXAMPLES, MASTERS, Masters
-from modelyard.components.linker.promise import Promise
+from modelyard.components.linker.promise import MIN_WRONG_LINKS, Promise, misses_target, precision_floor
 from modelyard.components.linker.ranking import SHOWN, rank
 from modelyard.components.linker.records import read_records
 from modelyard.components.linker.rules import match
@@ -36,7 +35,7 @@ from modelyard.words import Words, tell
 INDEX, RANKER, PROMISE = "index.npz", "ranker.onnx", "promise.json"
 CHUNK_ROWS = 20_000
 WRONG_LINK_COST = 10
-"""Against exact-title look-up, a wrong link counts as this many records left to operators."""
+"""A wrong link counts as this many records left to operators."""
 
 
 class LinkerModel(Model):
@@ -141,10 +140,13 @@ class LinkerModel(Model):
         master = np.select(reasons[:2], [ruled, candidates[:, 0]], -1)
         return Linked(records, matches, candidates, confidences, gru_master, gru_chance, decision, master)
 
+    def checked(self, batches: Iterable[Table]) -> Iterator[Table]:
+        return refusing_blank(batches, self.relied_on)
+
     def answer(self, batches: Iterable[Table], explain: bool) -> Iterator[tuple[Table, Answers]]:
         if explain:
             raise UserError("explain", "A linker gives candidates rather than reasons.", "Leave it out.")
-        for table in refusing_blank(batches, self.relied_on):
+        for table in self.checked(batches):
             linked = self.link(table)
             answers = {"master": self._typed[linked.master], "decision": linked.decision}
             answers |= {f"candidate_{n + 1}": self._typed[linked.candidates[:, n]] for n in range(SHOWN)}
@@ -161,15 +163,11 @@ class LinkerModel(Model):
 
     def loss(self, table: Table, of: Self | None = None) -> Loss:
         """Operators' work. Unlike the share linked, it is fair to a look-up that keeps no promise of precision."""
-        return self._loss(table, (of or self).linked_keys(table), WRONG_LINK_COST)
+        return self._loss(table, (of or self).linked_keys(table))
 
     def naive_loss(self, table: Table) -> Loss:
         linked = self.link(table)
-        return self._loss(table, self._keys[self.by_exact_title(linked.records, linked.candidates)], WRONG_LINK_COST)
-
-    def versus(self, champion: Self, table: Table) -> dict[str, tuple[Loss, Loss]]:
-        ours, theirs = (self._loss(table, model.linked_keys(table), 1) for model in (self, champion))
-        return {"share not rightly auto-linked": (ours, theirs)}
+        return self._loss(table, self._keys[self.by_exact_title(linked.records, linked.candidates)])
 
     @property
     def counts_errors(self) -> bool:
@@ -177,39 +175,51 @@ class LinkerModel(Model):
 
     def tolerance_scale(self, champion_loss: float) -> float:
         """The share that is linked. A hundredth of the few that are left would refuse a retrain over three records."""
-        return max(champion_loss, 1 - champion_loss)
+        return min(max(champion_loss, 1 - champion_loss), 1)
 
     def objection(self, table: Table) -> Words | None:
-        said, (counted, truth) = self.linked_keys(table), self._judged(table)
-        rows, wrong = np.flatnonzero(counted & said.astype(bool)), said != truth
-        if not len(rows):
-            return None
-        errors = compare(lambda some: wrong[some].mean(), lambda _: 1 - self.job.precision, self.clumps(table), rows)
-        if not errors.clearly_worse:
-            return None
-        found, promised = f"{1 - errors.loss:.1%}", f"{self.job.precision:.1%}"
-        return Words(
-            f"its precision is {found} on {len(rows):,} automatic links, significantly under the promised {promised}",
-            f"自動で紐付けた {len(rows):,} 件の適合率は {found} で、保証する {promised} を有意に下回っています",
-        )
+        said, (is_open, is_checked, truth) = self.linked_keys(table), self._judged(table)
+        is_linked, is_wrong, target = is_open & said.astype(bool), said != truth, self.job.precision
+        judged = is_linked & is_checked
+        if misses_target(is_wrong[is_linked], is_checked[is_linked], self.clumps(table)[is_linked], target):
+            found = f"{1 - is_wrong[judged].mean():.1%}"
+            return Words(
+                f"its precision is {found} on {judged.sum():,} automatic links, "
+                f"clearly under the target of {target:.1%}",
+                f"自動で紐付けた {judged.sum():,} 件の適合率は {found} で、"
+                f"目標の {target:.1%} を明らかに下回っています",
+            )
+        # Where two versions link a record differently, one of them is wrong, whoever checks it.
+        differs = is_wrong[is_linked & ~is_checked]
+        if differs.sum() >= MIN_WRONG_LINKS and 1 - differs.mean() < precision_floor(target):
+            return Words(
+                f"it gives other masters to {differs.sum():,} of {len(differs):,} records "
+                "that were linked automatically",
+                f"自動で紐付け済みの {len(differs):,} 件のうち {differs.sum():,} 件を別のマスタに紐付けます",
+            )
+        return None
 
     def clumps(self, table: Table) -> Array:
         """A programme's records are right or wrong together."""
         return super().clumps(table) if self.job.group else cell_hashes(table, self.job.target, "id")
 
+    def keys_at(self, positions: Array) -> Array:
+        return np.array([self.masters.merged.get(key, key) for key in self._keys[positions]], object)
+
     def linked_keys(self, table: Table) -> Array:
-        return np.array([self.masters.merged.get(key, key) for key in self._keys[self.link(table).master]], object)
+        return self.keys_at(self.link(table).master)
 
-    def _judged(self, table: Table) -> tuple[Array, Array]:
-        """Which records count, being checked ones that this model's rules miss, and each one's true master."""
+    def _judged(self, table: Table) -> tuple[Array, Array, Array]:
+        """Which records this model's rules miss, which links were checked, and each record's master in the table."""
         ruled = match(self.masters.rules, read_records(self.job, table)).masters.astype(bool)
-        return ~ruled & (sources(self.job, table) != "auto"), np.array(labels(table[self.job.target]), object)
+        return ~ruled, sources(self.job, table) != "auto", np.array(labels(table[self.job.target]), object)
 
-    def _loss(self, table: Table, said: Array, wrong_link_cost: float) -> Loss:
-        counted, truth = self._judged(table)
+    def _loss(self, table: Table, said: Array) -> Loss:
+        """An unlinked record is work whoever linked it in the table, but only a checked link can be wrong."""
+        is_open, is_checked, truth = self._judged(table)
         said = np.array([self.masters.merged.get(key, key) for key in said], object)
-        costs = np.select([said == truth, said.astype(bool)], [0, wrong_link_cost], 1) * counted
-        return lambda rows: float(costs[rows].sum() / max(1, counted[rows].sum()))
+        costs = np.select([~said.astype(bool), is_checked & (said != truth)], [1, WRONG_LINK_COST], 0) * is_open
+        return lambda rows: float(costs[rows].sum() / max(1, is_open[rows].sum()))
 
     @property
     def loss_name(self) -> str:

@@ -4,12 +4,19 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.special import betaincinv
 
+from modelyard.components.evaluation.comparison import compare
 from modelyard.tables.table import Array
 from modelyard.words import Words
 
 CONFIDENCE = 0.9
+MIN_WRONG_LINKS, MAX_CHECKED_ERROR_RATE = 3, 0.15
 LOWEST_CUT_OFF = 0.8
 """Doubtful links must not ride on the precision of the easy ones."""
+
+
+def precision_floor(precision: float) -> float:
+    """Under this, observed precision misses the target however few masters the errors are in: 95% for 99%."""
+    return precision - min(max(4 * (1 - precision), 0.02), 0.1)
 
 
 class Promise(BaseModel):
@@ -22,10 +29,21 @@ class Promise(BaseModel):
     wrong: int = 0
     needed: int | None = None
     """About how many such records would support the promise, if more of them would."""
+    inherited: bool = False
+    """Whether the cut-off is the champion's, which these records neither improve on nor speak against."""
 
     @property
     def said(self) -> Words:
         promise = f"{self.precision:.1%}"
+        if self.inherited:
+            return Words(
+                f"Links are automatic from confidence {self.cut_off:.4f}, as they are for the champion. Of "
+                f"{self.checked:,} later records, that linked {self.linked:,} with {self.wrong:,} wrong. This neither "
+                f"proves nor rules out a precision of {promise}.",
+                f"チャンピオンと同じく、確信度 {self.cut_off:.4f} 以上を自動で紐付けます。"
+                f"後の期間の {self.checked:,} 件では {self.linked:,} 件を紐付けて誤りは {self.wrong:,} 件で、"
+                f"適合率 {promise} の裏付けにも反証にもなりません。",
+            )
         if self.cut_off is not None:
             return Words(
                 f"Links are automatic from confidence {self.cut_off:.4f}. Of {self.checked:,} later records, that "
@@ -48,6 +66,36 @@ class Promise(BaseModel):
             f"自動の紐付けは行いません。"
             f"確認済みの最近の {self.checked:,} 件では適合率 {promise} を保証できません。{fix.ja}",
         )
+
+
+def with_previous_threshold(
+    promise: Promise, previous: float, confidences: Array, right: Array, clumps: Array, is_checked: Array
+) -> Promise:
+    """Keep the champion's threshold unless the records support a lower one or speak against it.
+
+    Proof takes many records, and one bad programme undoes it for months. A version that linked less for that reason
+    alone would be refused, and would leave an older model linking from the very same threshold.
+    """
+    if promise.cut_off is not None and promise.cut_off <= previous:
+        return promise
+    is_linked = confidences >= previous
+    judged = is_linked & is_checked
+    if misses_target(~right[is_linked], is_checked[is_linked], clumps[is_linked], promise.precision):
+        return promise
+    counts = {"checked": promise.checked, "linked": judged.sum(), "wrong": (~right[judged]).sum()}
+    return Promise(precision=promise.precision, cut_off=previous, inherited=True, **counts)
+
+
+def misses_target(is_wrong: Array, is_checked: Array, clumps: Array, precision: float) -> bool:
+    """Whether these automatic links are under the floor, or significantly under the target."""
+    known_errors = is_wrong & is_checked
+    if known_errors.sum() < MIN_WRONG_LINKS:
+        return False
+    if is_wrong[is_checked].mean() >= MAX_CHECKED_ERROR_RATE + 1 - precision:
+        return True
+    # People mostly check the hardest records, which may miss the target while the whole keeps it.
+    errors = compare(lambda rows: known_errors[rows].mean(), lambda _: 1 - precision, clumps)
+    return errors.clearly_worse or 1 - errors.loss < precision_floor(precision)
 
 
 def choose_cut_off(confidences: Array, right: Array, clumps: Array, precision: float) -> Promise:

@@ -15,7 +15,8 @@ from modelyard.components.linker.candidates import Candidates, find_candidates
 from modelyard.components.linker.gru import Gru
 from modelyard.components.linker.history import LISTED, PERIODS
 from modelyard.components.linker.index import Index
-from modelyard.components.linker.promise import Promise, choose_cut_off
+from modelyard.components.linker.job import LinkerJob
+from modelyard.components.linker.promise import Promise, choose_cut_off, with_previous_threshold
 from modelyard.components.linker.ranking import chances_among, rank
 from modelyard.process import cores
 from modelyard.tables.table import Array
@@ -103,15 +104,18 @@ def _fit(periods: list[Period], seed: int, deadline: Deadline) -> bytes:
     return to_onnx([first._replace(values=start + first.values), *others], matrix.shape[1], 1)
 
 
-def train_ranker(periods: list[Period], precision: float, seed: int, deadline: Deadline) -> tuple[bytes, Promise]:
+def train_ranker(periods: list[Period], job: LinkerJob, deadline: Deadline) -> tuple[bytes, Promise]:
     """The ranker, and the cut-off: chosen on periods that were each ranked by a ranker fitted on earlier ones."""
-    judged = [(np.empty(0), np.empty(0, bool), np.empty(0, np.int64))]
+    judged = [(np.empty(0), np.empty(0, bool), np.empty(0, np.int64), np.empty(0, bool))]
     for count in range(max(1, len(periods) - JUDGED_PERIODS), len(periods)):
-        ranker = Graph(_fit(periods[:count], seed, deadline.share(1 / (len(periods) + 2 - count))))
+        ranker = Graph(_fit(periods[:count], job.seed, deadline.share(1 / (len(periods) + 2 - count))))
         records, candidates, _ = periods[count]
-        ranked = rank(ranker, candidates, len(records))
-        truth, judges = records["master"].to_numpy(), records["judges"].to_numpy()
-        clumps = truth * PERIODS + count
-        judged.append((ranked.confidences[judges, 0], (ranked.masters[:, 0] == truth)[judges], clumps[judges]))
-    confidences, right, clumps = map(np.concatenate, zip(*judged, strict=True))
-    return _fit(periods, seed, deadline), choose_cut_off(confidences, right, clumps, precision)
+        ranked, truth = rank(ranker, candidates, len(records)), records["master"].to_numpy()
+        is_right, clumps = ranked.masters[:, 0] == truth, truth * PERIODS + count
+        judged.append((ranked.confidences[:, 0], is_right, clumps, records["judges"].to_numpy()))
+    confidences, right, clumps, is_checked = map(np.concatenate, zip(*judged, strict=True))
+    promise = choose_cut_off(confidences[is_checked], right[is_checked], clumps[is_checked], job.precision)
+    if job.previous_threshold:
+        masters = clumps // PERIODS
+        promise = with_previous_threshold(promise, job.previous_threshold, confidences, right, masters, is_checked)
+    return _fit(periods, job.seed, deadline), promise

@@ -18,6 +18,7 @@ from modelyard.components.linker.job import LinkerJob
 from modelyard.components.linker.master_list import gather_masters, latest_titles
 from modelyard.components.linker.masters import EXAMPLES, MASTERS, Masters
 from modelyard.components.linker.model import INDEX, PROMISE, RANKER, LinkerModel
+from modelyard.components.linker.own_links import KNOWN_LINKS, known_links
 from modelyard.components.linker.parts import EARLIER_SHARE, SHIPPED_SHARE, load_grus, plan, train_part
 from modelyard.components.linker.rules import conflicts
 from modelyard.components.linker.settling import has_master, settle
@@ -48,6 +49,7 @@ def split(job: LinkerJob, rows: Path, *, hold_out: bool) -> None:
         divided = divided._replace(training=split_of(with_decisions(job, job.table("data"), hold_out)).training)
     write_rows(job, divided, int((~has_master(job, job.table("data"))).sum()), rows, hold_out=hold_out)
     (rows / MASTERS).write_text(gather_masters(job, divided.training).model_dump_json(), encoding="utf-8")
+    write_files(rows, known_links(job, divided.held_out))
 
 
 def prepare(job: LinkerJob, rows: Path, features: Path) -> None:
@@ -68,6 +70,7 @@ def prepare(job: LinkerJob, rows: Path, features: Path) -> None:
     examples = json.dumps(latest_titles(job, table, links, len(masters.keys)), ensure_ascii=False)
     learned = Learned.of(job, table, read_summary(rows).last_time)
     write_files(features, learned.files() | {MASTERS: masters.model_dump_json().encode(), EXAMPLES: examples.encode()})
+    write_files(features, read_files(rows, KNOWN_LINKS))
     history.write_parquet(features / HISTORY, compression="lz4")
 
 
@@ -84,7 +87,7 @@ def assemble(job: LinkerJob, features: Path, parts: list[Path]) -> LinkerModel:
     replays = [replay(history, period, reader, count, job.time is not None, most) for period in range(PERIODS)]
     if not any(replays):
         raise job.error("data", "No record resembles an earlier one, so there is nothing to learn.", "Check `text`.")
-    ranker, promise = train_ranker([one for one in replays if one], job.precision, job.seed, deadline)
+    ranker, promise = train_ranker([one for one in replays if one], job, deadline)
     tell(promise.said.en)
     files |= {RANKER: ranker, PROMISE: promise.model_dump_json().encode()}
     files[INDEX] = Index.of(history, count).to_bytes()

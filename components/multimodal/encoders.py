@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from modelyard.components.multimodal.job import DEFAULT_ENCODER, LINEAR, CatalogJob
-from modelyard.errors import UserError
+from modelyard.errors import ServiceError, UserError, disk_failure
 from modelyard.locations import is_cloud, local_folder
 from modelyard.storage import digest, file_digest
 
@@ -31,9 +31,21 @@ def _hub(job: CatalogJob) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
+        if outage := disk_failure(error) or _hub_outage(error):
+            raise outage from error
         cause = f"{job.encoder!r} is no folder, and the model hub does not give it ({type(error).__name__})."
         fix = f"Check the network, or name a folder, `linear` or a model such as {DEFAULT_ENCODER}."
         raise job.error("encoder", cause, fix) from None
+
+
+def _hub_outage(error: Exception) -> ServiceError | None:
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    # The hub's client raises LocalEntryNotFoundError when it gets no answer and has no copy of its own.
+    status = getattr(getattr(error, "response", None), "status_code", 0)
+    if isinstance(error, LocalEntryNotFoundError) or status >= 500 or status == 429:
+        return ServiceError("the model hub", f"It cannot be reached ({type(error).__name__}).", "Try again later.")
+    return None
 
 
 def _config(job: CatalogJob) -> Path:

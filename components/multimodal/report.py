@@ -19,6 +19,7 @@ from modelyard.components.multimodal.train import HELD_OUT
 from modelyard.model import Evaluation
 from modelyard.tables.handover import UNIT, load_table
 from modelyard.tables.table import Array, Table
+from modelyard.words import Words
 
 KEYWORDS, FEWEST_MATCHES = 40, 5
 SAMPLES, SHOWN_RESULTS, MAPPED, MAP_COLOURS = 6, 6, 300, 9
@@ -48,6 +49,7 @@ def evaluate(job: CatalogJob, model: CatalogModel, rows: Path, features: Path, p
     asked = {text: keywords[text] for text in list(keywords)[: SAMPLES // 2]}
     asked |= {texts[row]: np.array(texts) == texts[row] for row in sampled[: SAMPLES - len(asked)]}
     found = zip(asked.items(), scoring.top_rows(model, table, list(asked)), strict=True)
+    skipped = json.loads((rows / "skipped.json").read_bytes())
     report = render(
         "modelyard.components.multimodal",
         job.language,
@@ -63,10 +65,15 @@ def evaluate(job: CatalogJob, model: CatalogModel, rows: Path, features: Path, p
         searches=[(text, [(row, right[row]) for row in best[:SHOWN_RESULTS]]) for (text, right), best in found],
         captions=[(row, captions[row], texts[row]) for row in sampled[-2 * SAMPLES :]],
         map=_map(model, seen, values),
-        skipped=json.loads((rows / "skipped.json").read_bytes()),
+        skipped=skipped,
         training={"summary": summary, "notes": [], "refits": job.refits},
     )
-    return Evaluation(metrics, report, {}, [name for name in LIFTS if job.clicks and name not in metrics])
+    broken = Words(
+        f"{len(skipped):,} photos are missing or broken, and were skipped.",
+        f"{len(skipped):,} 枚の写真が見つからないか壊れているため、除外しました。",
+    )
+    unmeasured = [name for name in LIFTS if job.clicks and name not in metrics]
+    return Evaluation(metrics, report, {}, unmeasured, [broken] if skipped else [])
 
 
 def _true_values(model: CatalogModel, table: Table) -> Array:

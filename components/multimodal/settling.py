@@ -6,10 +6,12 @@ import re
 import polars as pl
 
 from modelyard.components.features.inference import ID_NAME, column_type
+from modelyard.components.features.splits import PreviousSplit, with_holdout_period
 from modelyard.components.multimodal import encoders, listing
 from modelyard.components.multimodal.caption_names import BRAND
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.model import CatalogModel
+from modelyard.components.multimodal.splitting import LEARNED, LearnedProducts, row_times
 from modelyard.errors import UserError, quoted
 from modelyard.extras import require
 from modelyard.tables.table import Table
@@ -44,7 +46,10 @@ def settle(job: CatalogJob, champion: CatalogModel | None) -> CatalogJob:
     job = job.replacing(revision=encoders.current_revision(job))
     if job.word_vectors and encoders.reads_text(job):
         raise job.error("word_vectors", "This encoder reads text by itself.", "Leave it out, or set `encoder: linear`.")
-    return job
+    if not job.time:
+        return job
+    previous = PreviousSplit(champion.job, LearnedProducts(champion.files[LEARNED]).last_time) if champion else None
+    return with_holdout_period(job, *row_times(job, table), previous)
 
 
 def _holds_photos(column: pl.Series) -> bool:

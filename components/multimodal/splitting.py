@@ -8,11 +8,11 @@ import polars as pl
 from modelyard.components.features.hashing import mixed
 from modelyard.components.features.inference import column_type
 from modelyard.components.features.keys import cell_hashes
-from modelyard.components.features.splits import drawn
+from modelyard.components.features.splits import drawn, in_holdout_period
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.listing import PHOTO, PRODUCT, Listing
 from modelyard.model_format import packed, unpacked
-from modelyard.tables.columns import PARSERS, numbers
+from modelyard.tables.columns import DATES, PARSERS, numbers
 from modelyard.tables.handover import UNIT
 from modelyard.tables.table import Array, Table
 
@@ -69,15 +69,23 @@ def _clusters(keys: Array, pairs: Array) -> Array:
     return mixed(own.select(pl.col("key").min().over("cluster")).to_series().to_numpy())
 
 
+def row_times(job: CatalogJob, table: Table) -> tuple[Array, bool]:
+    """Each row's time, and whether the times are dates. A row without one counts as one of the oldest."""
+    assert job.time
+    read_as = column_type(table, job.time)
+    moments = numbers(table, job.time, read_as if read_as and read_as in PARSERS else "number")
+    return np.nan_to_num(moments, nan=np.nanmin(moments) if read_as else 0), read_as in DATES
+
+
 def held_out_rows(job: CatalogJob, table: Table) -> Array:
     """A fixed share of all possible products or, with `time`, those that appeared last."""
     assert isinstance(job.holdout, float)
+    units = table[UNIT].to_numpy()
     if not job.time:
-        return drawn(table[UNIT].to_numpy(), job.holdout)
-    read_as = column_type(table, job.time)
-    moments = pl.Series("time", numbers(table, job.time, read_as if read_as in PARSERS else "number"), nan_to_null=True)
-    appeared = pl.DataFrame([moments, table[UNIT]]).select(pl.col("time").min().over(UNIT).fill_null(-np.inf))["time"]
-    return (appeared > appeared.quantile(1 - job.holdout, "lower")).to_numpy()
+        return drawn(units, job.holdout)
+    moments, is_date = row_times(job, table)
+    appeared = pl.DataFrame({"time": moments, UNIT: units}).select(pl.col("time").min().over(UNIT))["time"]
+    return in_holdout_period(job, appeared.to_numpy(), is_date, units)
 
 
 class LearnedProducts:
@@ -88,7 +96,13 @@ class LearnedProducts:
 
     @classmethod
     def of(cls, job: CatalogJob, table: Table) -> Self:
-        return cls(packed({"keys": np.setdiff1d(row_keys(job, table), np.zeros(1, np.uint64))}))
+        arrays = {"keys": np.setdiff1d(row_keys(job, table), np.zeros(1, np.uint64))}
+        return cls(packed(arrays | ({"last_time": row_times(job, table)[0].max()} if job.time else {})))
+
+    @property
+    def last_time(self) -> float | None:
+        stored = unpacked(self.content)
+        return float(stored["last_time"]) if "last_time" in stored else None
 
     def covers(self, job: CatalogJob, table: Table) -> Array:
         known = np.isin(row_keys(job, table), unpacked(self.content)["keys"]).any(axis=1)

@@ -84,7 +84,7 @@ def _first(table: Table, most: int) -> Table:
 
 def _own_words(job: CatalogJob) -> list[str]:
     """The first cell of each line, so that a plain list, MeCab's and Sudachi's user dictionaries all do."""
-    lines = read_text(job.dictionary).splitlines() if job.dictionary else []
+    lines = read_text(job.dictionary, job.read_options([])).splitlines() if job.dictionary else []
     return sorted(
         {unicodedata.normalize("NFKC", line).replace("\t", ",").split(",")[0].strip() for line in lines} - {""}
     )

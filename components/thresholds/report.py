@@ -29,4 +29,4 @@ def evaluate(job: QuantityJob, model: QuantityModel, rows: Path, features: Path,
     )
     training = describe_training(model, held_out, rows, features, parts, job.language)
     report = page(figures, job.name, job.target, job.language, training)
-    return Evaluation(figures.metrics | training.metrics, report, training.tables)
+    return Evaluation(figures.metrics | training.metrics, report, training.tables, warnings=training.warnings)

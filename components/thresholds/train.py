@@ -44,7 +44,8 @@ def prepare(job: QuantityJob, rows: Path, features: Path) -> None:
     table = load_table(rows, "training")
     amounts = amounts_of(job, table)
     labels = range_indexes(amounts.values, job.cuts)
-    prepared = training.prepare(job, rows, table, Task.of("ordinal", len(job.cuts), "brier", labels), labels)
+    task = Task.of("ordinal", len(job.cuts), "brier", labels)
+    prepared = training.prepare(job, rows, table, task, labels, amounts.values)
     other_labels = pretraining.auxiliary_labels(job, table)
     pretraining_matrix, pretraining_labels, taught = pretraining.load_sources(rows, prepared.encoder)
     counts = {"other_labels": other_labels.shape[1], "pretraining_rows": len(pretraining_matrix)}

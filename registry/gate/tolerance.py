@@ -14,6 +14,8 @@ A version that is worse by just the tolerance passes one time in forty, so these
 """
 EQUAL_PASSES = 0.95
 """The tolerance is widened until a version that is just as good would pass this often."""
+REFRESH_TOLERANCE, REFRESH_SHARE_OF_LEAD = 0.1, 0.25
+"""A refresh may be worse by this share of the champion's loss, but lose no more than this of its lead over naive."""
 
 
 class Test(NamedTuple):
@@ -24,10 +26,7 @@ class Test(NamedTuple):
     tolerance: float
     is_blunt: bool
     """Whether the rows are too few for this tolerance, so that a failure may just be chance."""
-
-    @property
-    def passes(self) -> bool:
-        return self.high <= self.tolerance
+    passes: bool
 
 
 def widest_tolerance(units: int, counts_errors: bool) -> float:
@@ -45,7 +44,22 @@ def within_tolerance(paired: Comparison, widest: float, given: float | None = No
     worse, margin = (paired.loss - paired.rival_loss) / scale, paired.margin(ONE_SIDE) / scale
     luck = paired.margin(EQUAL_PASSES) / scale
     tolerance = min(max(USUAL_TOLERANCE, margin + luck), widest) if given is None else given
-    return Test(worse - margin, worse + margin, tolerance, is_blunt=worse <= luck)
+    return Test(worse - margin, worse + margin, tolerance, is_blunt=worse <= luck, passes=worse + margin <= tolerance)
+
+
+def refresh_within_tolerance(paired: Comparison, naive_loss: float, widest: float, scale: float) -> Test:
+    """For the champion's own job on later rows, which passes unless it is shown to be worse.
+
+    Two sound models differ by several percent on one short period, according to how its days resemble the last ones
+    that each learned. That says little about the next period, for which the newer model is the better guess.
+    """
+    usual, scale = within_tolerance(paired, widest, None, scale), max(scale, 1e-12)
+    lead = (naive_loss - paired.rival_loss) / scale
+    tolerance = max(usual.tolerance, min(REFRESH_TOLERANCE, REFRESH_SHARE_OF_LEAD * lead))
+    worse = (paired.loss - paired.rival_loss) / scale
+    return Test(
+        usual.low, usual.high, tolerance, is_blunt=False, passes=usual.low <= tolerance and worse <= 2 * tolerance
+    )
 
 
 def is_clearly_worse(paired: Comparison, allowance: float, tests: int) -> bool:

@@ -1,12 +1,13 @@
 """The rows on which two versions' answers differ most."""
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from modelyard.components.evaluation.page import figure
-from modelyard.model import Model
+from modelyard.model import Answers, Model
 from modelyard.tables.table import Array, Table
 
 SHOWN_ROWS, SHOWN_COLUMNS, MOST_COMPARED = 10, 4, 20_000
@@ -18,16 +19,17 @@ class Changes(NamedTuple):
     """Each starts with its number in the file."""
 
 
-def biggest_changes(challenger: Model, champion: Model, table: Table) -> Changes:
+def biggest_changes(challenger: Model, champion: Model, table: Table, show_ids: bool) -> Changes:
     table = table.sample(MOST_COMPARED)
-    [(_, new)], [(_, old)] = (model.answer([table], False) for model in (challenger, champion))
+    new, old = _answers(challenger, table), _answers(champion, table)
     distances = {name: _distance(old[name], new[name]) for name in new if name in old}
     total = np.sum(list(distances.values()), axis=0)
     rows = np.argsort(-total, kind="stable")[: min(SHOWN_ROWS, np.count_nonzero(total))]
     first, *others = distances
     shown = {first, *sorted(others, key=lambda name: -distances[name][rows].sum())[: SHOWN_COLUMNS - 1]}
     columns = [name for name in distances if name in shown]
-    given = [name for name in (challenger.job.id, challenger.job.answer_column) if name and table.find(name)]
+    names = (challenger.job.id if show_ids else None, challenger.job.answer_column)
+    given = [name for name in names if name and table.find(name)]
     return Changes(
         given + columns,
         [
@@ -36,6 +38,13 @@ def biggest_changes(challenger: Model, champion: Model, table: Table) -> Changes
             for row in rows.tolist()
         ],
     )
+
+
+def _answers(model: Model, table: Table) -> Answers:
+    lenient = copy.copy(model)
+    lenient.relied_on = {}  # The data checks have judged the blanks and the new values, and a new season has some.
+    [(_, answers)] = lenient.answer([table], False)
+    return answers
 
 
 def _distance(old: Array, new: Array) -> Array:

@@ -1,12 +1,13 @@
 """What the gate decided, and how it is shown in the report and in a pull request."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from modelyard.components.evaluation.page import figure, render
 from modelyard.job import Job
-from modelyard.registry.changes import Changes
+from modelyard.registry.gate.changes import Changes
+from modelyard.registry.markdown import literal
 from modelyard.words import Words
 
 Outcome = Literal["promoted", "refused", "cannot tell", "awaiting approval"]
@@ -25,6 +26,8 @@ class Verdict:
     why: Words
     """Clauses that follow the headline in one sentence."""
     changes: Changes = field(default_factory=Changes)
+    warnings: Sequence[Words] = ()
+    """Sentences about how the data has changed."""
 
     @property
     def promoted(self) -> bool:
@@ -34,24 +37,23 @@ class Verdict:
     def reason(self) -> str:
         return f"{HEADLINES[self.outcome].en}: {self.why.en}."
 
-    @property
-    def escaped(self) -> str:
-        """The reason, for places that show Markdown."""
-        return _literal(self.reason)
-
     def in_report(self, report: str, job: Job) -> str:
         content = {"verdict": self, "headline": HEADLINES[self.outcome]}
-        return report.replace(PLACE_IN_REPORT, render("modelyard.registry", job.language, "verdict.html", **content), 1)
+        return report.replace(
+            PLACE_IN_REPORT, render("modelyard.registry.gate", job.language, "verdict.html", **content), 1
+        )
 
-    def markdown(self, name: str, version: str, metrics: dict[str, float]) -> str:
+    def markdown(self, name: str, version: int, metrics: dict[str, float], warnings: Sequence[str]) -> str:
         rows = [
             f"| `{metric}` | {value:,.0f} |" if value == round(value) else f"| `{metric}` | {figure(value)} |"
             for metric, value in metrics.items()
         ]
-        heading = f"### {_literal(name)} version {version}: {self.outcome}"
-        return "\n".join([heading, "", self.escaped, "", "| metric | held out |", "|---|--:|", *rows, ""])
+        heading = f"### {literal(name)} version {version}: {self.outcome}"
+        warned = ["**Warnings**", "", *(f"- {literal(warning)}" for warning in warnings), ""] if warnings else []
+        return "\n".join(
+            [heading, "", literal(self.reason), "", *warned, "| metric | held out |", "|---|--:|", *rows, ""]
+        )
 
 
-def _literal(text: str) -> str:
-    """The sentence may quote users' columns and values, which must not become links, images or mentions."""
-    return re.sub(r"[\\`*_\[\]<>|~#&$]|(?<=:)/|(?<=www)\.", r"\\\g<0>", " ".join(text.split())).replace("@", "@\u200b")
+def promote_command(name: str, version: int, force: bool = False) -> str:
+    return f"`modelyard promote {name} {version}{' --force' * force}`"
