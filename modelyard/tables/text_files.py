@@ -3,9 +3,9 @@
 import codecs
 import gzip
 import io
-import itertools
 import math
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -19,6 +19,7 @@ UNICODE_ENCODINGS = [UTF_8, "utf-16"]
 LEGACY_ENCODINGS = ["cp932", "cp1252"]
 ENCODING_FIX = "Name its encoding with `read: {encoding: ...}` or --encoding, or save it as UTF-8."
 BLOCK_BYTES = 1 << 18
+EVIDENCE_LINES = 500
 
 
 def _opened(path: Path) -> IO[bytes]:
@@ -41,7 +42,9 @@ def encoding_of(path: Path, source: str, options: ReadOptions) -> str:
     """Return Python's name for the file's encoding. Valid UTF-8 is UTF-8, whatever the options say."""
     import charset_normalizer
 
-    content = next(itertools.filterfalse(bytes.isascii, blocks(path, source)), b"")
+    # Lines in ASCII read the same in every encoding, and would only drown out the others.
+    lines = (line for block in blocks(path, source) if not block.isascii() for line in block.splitlines(keepends=True))
+    content = b"".join(islice((line for line in lines if not line.isascii()), EVIDENCE_LINES))
     preferred = [*UNICODE_ENCODINGS, options.encoding or options.likely_encoding]
     matches = charset_normalizer.from_bytes(
         content + b"\0" * (len(content) % 2),  # A line of UTF-16 ends one byte after its line feed.
@@ -50,8 +53,14 @@ def encoding_of(path: Path, source: str, options: ReadOptions) -> str:
         preemptive_behaviour=False,
         enable_fallback=False,
     )
-    # Of readings that are equally tidy, one with two-byte characters is rarely an accident; half-width kana often are.
-    ranked = sorted(matches, key=lambda one: (round(one.chaos, 2), -one.multi_byte_usage, one.encoding == "cp932"))
+    # Two-byte characters are rarely an accident. Half-width kana alone often are, since £ and ° share their bytes.
+    ranked = sorted(
+        matches,
+        key=lambda one: (
+            round(one.chaos + (one.encoding == "cp932" and not one.multi_byte_usage), 2),
+            -one.multi_byte_usage,
+        ),
+    )
     valid = [codecs.lookup(name).name for match in ranked for name in match.could_be_from_charset]
     if not valid:
         tried = options.encoding or "UTF-16, CP932 or Windows-1252"
