@@ -180,7 +180,9 @@ class Model(ABC):
 
     def read_options(self, stated: ReadSettings | None = None) -> ReadOptions:
         """Say how to read a file for this model. `stated` is what the user says about this one file."""
-        return self.job.read_options(filter(None, [*self.columns, *self.optional_columns, self.job.id]), stated)
+        options = self.job.read_options(filter(None, [*self.columns, *self.optional_columns, self.job.id]), stated)
+        # An answer too many does less harm than one too few, unless the training table shows that labels are usual.
+        return options._replace(guesses_labels=bool(self.job.read.labels))
 
     def predict_file(
         self, source: str, output: str | Path, explain: bool = False, stated: ReadSettings | None = None

@@ -81,7 +81,7 @@ class Intake:
 
 def _parsed(body: bytes) -> Any:
     try:
-        return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
+        return orjson.loads(body.decode("utf-8-sig", "surrogateescape"))  # orjson refuses the escaped bytes.
     except orjson.JSONDecodeError as error:
         place = f"the body, line {error.lineno}, character {error.colno}"
         raise UserError(place, f"This is not JSON in UTF-8 ({error.msg}).", "Write a missing value as null.") from None

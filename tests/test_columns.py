@@ -3,6 +3,8 @@
 import json
 from datetime import time
 from decimal import Decimal
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -18,15 +20,17 @@ from modelyard.components.features.inference import column_type
 from modelyard.components.features.population import differences
 from modelyard.components.features.settling import settle_columns
 from modelyard.components.features.unseen import UnseenValues
+from modelyard.components.linker import rule_check
 from modelyard.components.linker import settling as linker
+from modelyard.components.linker.model import LinkerModel
 from modelyard.components.linker.records import read_records
-from modelyard.components.linker.rules import match, rules_in
+from modelyard.components.linker.rules import match, read_rules, rules_in
 from modelyard.components.thresholds import settling as quantity
 from modelyard.components.thresholds.amounts import amounts_of
 from modelyard.components.thresholds.other_labels import yes_no_labels
 from modelyard.job_file import load_job
 from modelyard.serving.instances import predictions
-from modelyard.tables.columns import numbers
+from modelyard.tables.columns import labels, numbers
 from modelyard.tables.table import Table
 
 N = 120
@@ -56,6 +60,9 @@ def encoder_of(values, folds=None, **settings):
     ("values", "expected"),
     [
         ([f"{n * 1.5}㎡" for n in range(N)], "number"),
+        ([f"築{n % 40}年" if n % 40 else "新築" for n in range(N)], "number"),
+        ([f"{100 + n % 10}{'DMS'[n % 3]}" for n in range(N)], "category"),
+        (HOURS.dt.strftime("%Y-%m-%d-%H.%M.%S.000000"), "date"),
         ([f"{n},5 km/h" for n in range(N)], "decimal_comma"),
         (["1 day", "0", *(f"{n % 30 + 2} days" for n in range(N))], "number"),
         (["36 months", "60 months"] * 60, "category"),
@@ -238,6 +245,13 @@ def test_an_offset_is_refused_if_the_zone_is_unknown_and_the_hour_counts():
     np.testing.assert_array_equal(days.encode(asked), days.encode(table(["2024-04-01"])))
 
 
+def test_training_in_utc_says_how_local_times_will_be_read(capsys):
+    settle_columns(job_for(HOURS), None)
+    assert "UTC" not in capsys.readouterr().err
+    settle_columns(job_for(HOURS.dt.tz_localize("UTC")), None)
+    assert "taken as UTC. If inputs will have local times, set `timezone`" in capsys.readouterr().err
+
+
 def test_summer_time_keeps_its_hour_after_training_in_winter():
     encoder = encoder_of(HOURS[:20].dt.strftime("%FT%T+01:00"))
     assert encoder.encode(table(["2024-07-01T09:00+02:00"]))[0, -1] == 9
@@ -338,3 +352,18 @@ def test_a_linkers_categories_and_rules_match_in_another_spelling_unless_that_is
 
 def test_a_column_that_a_linker_does_not_use_cannot_stop_it():
     assert linker_job(seats=["tbc", *map(str, range(N - 1))]).features == ["title"]
+
+
+@pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ms"), pl.Datetime("us", "Asia/Tokyo")])
+def test_a_date_past_the_year_9999_is_the_last_one(dtype):
+    column = pl.Series([0, None, 2**30 if dtype == pl.Date else 2**63 - 1]).cast(dtype)
+    assert [label and label[:10] for label in labels(column)] == ["1970-01-01", None, "9999-12-31"]
+
+
+def test_a_rule_is_unchanged_though_the_champion_told_leading_zeros_apart(monkeypatch):
+    Path("rules.csv").write_text("master,station\n0,011\n")
+    job = linker_job(station=["011", "021"] * 60).replacing(rules="rules.csv")
+    strict = job.replacing(loose_categories=[])
+    champion = Mock(LinkerModel, job=strict, masters=Mock(rules=read_rules(strict)))
+    monkeypatch.setattr(rule_check, "settle", lambda job, _: job)
+    assert rule_check.check_rules(job, champion).is_empty()

@@ -3,6 +3,7 @@
 import gzip
 import json
 import resource
+import struct
 import subprocess
 import sys
 import uuid
@@ -48,7 +49,7 @@ def table_of(path, **settings):
     [
         *((word, "utf-8", {"language": "ja"}) for word in ("pâté", "açaí", "élève", "髙﨑")),
         *((word, "cp932", {"language": "ja"}) for word in ("髙﨑", "ﾁｭｳﾌﾞ", "東京", "①")),
-        *((word, "cp1252", {}) for word in ("élève", "£25", "it’s", "Größe")),
+        *((word, "cp1252", {}) for word in ("café", "£25", "½", "it’s", "Größe")),
         *((word, "cp932", {}) for word in ("高松市", "東京", "はい", "500円")),
         ("Zürich", "cp1252", {"language": "ja"}),
         ("上😊", "utf-16", {"read": {"encoding": "cp932"}}),
@@ -61,6 +62,20 @@ def table_of(path, **settings):
 def test_a_word_among_english_ones_is_read_in_its_encoding(word, encoding, settings):
     Path("a.csv").write_bytes(("size,y\n" + f"1,average\n1,other\n2,{word}\n" * 30).encode(encoding))
     assert table_of("a.csv", **settings)["y"][-1] == word
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("México", "cp1252"), ("Köln", "cp1252"), ("Women’s", "cp1252"), ("高松市", "cp932")]
+)
+def test_one_word_in_a_long_file_tells_its_encoding(word, encoding):
+    rows = [f"{n},{word if n == 131 else 'London'},late delivery\n" for n in range(400)]
+    Path("a.csv").write_bytes("".join(["id,y,note\n", *rows]).encode(encoding))
+    assert table_of("a.csv")["y"][131] == word
+
+
+def test_rows_of_little_but_pound_signs_are_not_kana():
+    Path("a.csv").write_bytes(("x,y\n" + "£1,£12\n" * 30).encode("cp1252"))
+    assert table_of("a.csv")["y"][0] == "£12"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp932"])
@@ -78,7 +93,7 @@ def test_an_encoding_that_was_chosen_is_named_and_a_wrong_one_is_refused(capsys)
         table_of("a.csv", read={"encoding": "euc-jp"})
     with pytest.raises(UserError, match=r"`read.encoding` cannot be 'klingon'"):
         table_of("a.csv", read={"encoding": "klingon"})
-    Path("a.csv").write_bytes("x,y\n1,高松市\n".encode() + b"1,a\n" * 200_000 + b"2,\xe9\n")
+    Path("a.csv").write_bytes(b"x,y\n" + "1,高松市\n".encode() * 500 + b"1,a\n" * 200_000 + b"2,\xe9\n")
     with pytest.raises(UserError, match="Some of the text is not in utf-8"):
         table_of("a.csv")
 
@@ -154,6 +169,11 @@ def test_the_far_dates_of_spark_do_not_overflow():
     assert read_table("a.parquet")["end"][0] == datetime(9999, 12, 31)
 
 
+def test_a_time_past_the_year_9999_in_a_zone_that_polars_lacks_is_empty():
+    pq.write_table(pa.table({"x": pa.array([0, 253402300799], pa.timestamp("s", "+05:30"))}), "a.parquet")
+    assert read_table("a.parquet")["x"].to_list() == ["1970-01-01 05:30:00+05:30", None]
+
+
 def test_any_column_of_a_frame_can_be_handed_to_the_next_step():
     odd = {"zone": pd.to_datetime(["2024-01-01 09:00+05:30"]), "big": [Decimal("1e50")], "empty": [{}]}
     for frame in (pd.DataFrame(odd | {"offset": [pd.DateOffset(days=1)]}), pl.DataFrame({"object": [object()]})):
@@ -195,6 +215,12 @@ def test_predictions_without_ids_are_numbered_if_a_row_was_left_out(model, gap, 
     assert numbered["row"].to_list() == [number for number in range(2, 403) if number != gap + 2]
     assert numbered.drop("row").columns == pl.read_parquet("end.parquet").columns
     assert "row" not in pl.read_parquet("ids.parquet")
+
+
+def test_a_first_row_of_new_categories_is_answered(model):
+    rows = "a,b,c\np,q,r\n" + "".join(f"{'ab'[n % 2]},{'xyz'[n % 3]},{'NS'[n % 2]}\n" for n in range(20))
+    Path("a.csv").write_text(rows)
+    assert (len(read_table("a.csv")), len(read_table("a.csv", model.read_options()))) == (20, 21)
 
 
 def test_shards_are_numbered_by_file_and_row():
@@ -283,6 +309,13 @@ for name in sys.argv[1:]:
     messages = finished.stdout.splitlines()
     assert len(messages) == 2 * len(names), finished.stdout + finished.stderr
     assert all("limit" in message for message in messages), finished.stdout
+
+
+def test_an_xls_file_is_refused_by_the_size_that_it_declares():
+    dimensions = struct.pack("<HHIIHHH", 0x200, 14, 0, 65536, 0, 256, 0)
+    Path("a.xls").write_bytes(bytes(512) + dimensions * 2)
+    with pytest.raises(UserError, match="131,072 rows of 256 columns"):
+        read_table("a.xls")
 
 
 def test_padding_that_has_no_values_counts_toward_no_limit():

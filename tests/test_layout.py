@@ -116,6 +116,23 @@ def test_a_short_file_keeps_its_first_row(text):
     assert len(read_table("a.csv")) == text.count("\n")
 
 
+@pytest.mark.parametrize(
+    ("first", "body"),
+    [
+        (["Andorra", "EUR", "Catalan", "tea"], [["Japan", "JPY", "Japanese", f"item {n}"] for n in range(20)]),
+        (["p", "q", "r", ""], [[*row, n] for n, row in enumerate(WORDS)]),
+    ],
+)
+def test_a_rare_first_row_is_data_in_a_sorted_file_or_with_an_empty_cell(first, body):
+    assert read_table(save([CODES, first, *body])).frame.row(0)[0] == first[0]
+
+
+@pytest.mark.parametrize(("largest", "rows"), [(7810, 13), (7800, 12)])
+def test_without_a_label_one_column_must_be_the_exact_sum(largest, rows):
+    shops = [[f"shop {n}", 100 * n] for n in range(1, 13)]
+    assert len(read_table(save([["shop", "sales"], ["Mega", largest], *shops]))) == rows
+
+
 def test_a_header_row_that_was_only_guessed_counts_as_a_gap():
     header, body, _ = HEADERS["codes above labels"]
     assert read_table(save(header + body)).has_gap

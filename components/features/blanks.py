@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from modelyard.errors import UserError, quoted
-from modelyard.tables import cells
-from modelyard.tables.columns import PARSERS, ColumnType, numbers
+from modelyard.tables.columns import PARSERS, ColumnType, labels, numbers
 from modelyard.tables.table import Table
 
 FEWEST_BLANK_ROWS = 20
@@ -22,7 +21,7 @@ def is_blank(table: Table, name: str, read_as: ColumnType) -> bool:
         return False
     if read_as in PARSERS:
         return bool(np.isnan(numbers(table, name, read_as)).all())
-    return not any(map(cells.label, column.head(1).to_list())) and not any(map(cells.label, column.to_list()))
+    return not any(labels(column.head(1))) and not any(labels(column))
 
 
 def refusing_blank(batches: Iterable[Table], needed: dict[str, ColumnType]) -> Iterator[Table]:

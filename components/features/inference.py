@@ -166,7 +166,7 @@ def _refuse_near_miss(table: Table, name: str, texts: list[str], as_feature: boo
     sample = [units.without_unit(text, unit) for text in sample]
     figures = [text for text in sample if re.search(r"\d", text)]
     candidates: list[ColumnType] = [*NUMBERS[:2], *DATES]
-    if has_many_values:
+    if has_many_values and not unit:
         candidates.append("time")
     readable = {one: len(figures) - sum(1 for _ in unreadable(figures, one)) for one in candidates}
     nearest = max(candidates, key=readable.__getitem__)

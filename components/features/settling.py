@@ -14,11 +14,12 @@ from modelyard.components.features.structure import none_is_zero
 from modelyard.errors import UserError, quoted
 from modelyard.tables.columns import DATES, NUMBERS, PARSERS, ColumnType, distinct_texts, numbers
 from modelyard.tables.table import Array, Table, check_headers
-from modelyard.tables.zones import FIXED_ZONE, zone_name, zone_of
+from modelyard.tables.zones import FIXED_ZONE, timestamps, zone_name, zone_of
 from modelyard.words import tell
 
 FEWEST_ROWS = 30
 FEWEST_GROUPS = 10
+ZONE_SAMPLE = 100
 INFINITY = r"(?i)^\s*[-+−]?(inf|infinity|∞)\s*$"
 
 J = TypeVar("J", bound=TableJob)
@@ -63,6 +64,13 @@ def _with_zone(job: J, champion: TableJob | None) -> J:
     dates = [name for name in job.features if job.types[name] in DATES]
     found = (zone_of(job.table("data"), name, job.types[name]) for name in dates)
     zones = set(filter(None, found)) - {"UTC", f"{FIXED_ZONE}+0"}
+    if not zones:
+        sample = job.table("data").sample(ZONE_SAMPLE)
+        if in_utc := [name for name in dates if timestamps(sample, name, job.types[name]).is_zoned.any()]:
+            tell(
+                f"Hours and weekdays in {quoted(in_utc)} are those of UTC, and so a time without an offset will be "
+                "taken as UTC. If inputs will have local times, set `timezone`."
+            )
     if len(zones) != 1:
         return job
     zone = zones.pop()

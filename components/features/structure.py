@@ -55,8 +55,10 @@ def none_is_zero(table: Table, name: str) -> bool:
 def are_times(texts: list[str]) -> bool:
     if any(unreadable(texts, "time")):
         return False
-    if all(re.fullmatch(r"[\d.]+ ?\D*", text) for text in texts) and len(texts) <= MAX_FEW_VALUES:
-        return False  # In a few labels such as 5m, 3D or 30s, the letter may stand for anything.
+    # In a few labels such as 5m or 30s, and in codes such as 132D, the letter may stand for anything.
+    are_labels = len(texts) <= MAX_FEW_VALUES or all(text[-1].isupper() for text in texts)
+    if are_labels and all(re.fullmatch(r"[\d.]+ ?\D*", text) for text in texts):
+        return False
     # Beside 1:02:03, a text such as 55:10 shows that the short ones are minutes and seconds.
     has_minutes_first = any(re.fullmatch(r"[3-5]\d:\d\d", text) for text in texts)
     return not (has_minutes_first and any(text.count(":") == 2 for text in texts))

@@ -13,7 +13,7 @@ from modelyard.components.multimodal.job import CatalogJob
 from modelyard.errors import UserError
 from modelyard.storage import digest
 from modelyard.tables import cells
-from modelyard.tables.columns import labels, mapped, numbers
+from modelyard.tables.columns import labels, mapped, numbers, python_values
 from modelyard.tables.table import Array, Table
 from modelyard.words import tell
 
@@ -116,7 +116,7 @@ def _filled_from_same_product(job: CatalogJob, table: Table) -> Table:
 
 def texts(table: Table, names: list[str]) -> list[str]:
     """Each row's cells in those of the columns that the table has, as one text."""
-    columns = [list(map(_written, table[name].to_list())) for name in names if table.find(name)]
+    columns = [list(map(_written, python_values(table[name]))) for name in names if table.find(name)]
     return [" ".join(filter(None, row)) for row in zip(*columns, strict=True)] if columns else [""] * len(table)
 
 

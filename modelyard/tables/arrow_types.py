@@ -38,4 +38,11 @@ def series_from_arrow(name: str, array: Any) -> pl.Series:
         return pl.Series(name, array)
     if isinstance(array.type, pa.BaseExtensionType) and array.type != pa.uuid():
         return series_from_arrow(name, array.cast(array.type.storage_type))
-    return pl.Series(name, [None if cell is None else str(cell) for cell in array.to_pylist()], pl.String)
+    return pl.Series(name, list(map(_text, array)), pl.String)
+
+
+def _text(cell: Any) -> str | None:
+    try:
+        return str(cell.as_py()) if cell.is_valid else None
+    except OverflowError:  # Databases write a time past the year 9999 for "never".
+        return None

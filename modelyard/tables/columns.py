@@ -40,11 +40,21 @@ DATES: tuple[ColumnType, ...] = tuple(DATE_ORDERS)
 WANTED = {"boolean": "true or false", "time": "a time", "band": "a number or a band"} | dict.fromkeys(DATES, "a date")
 PLAIN_TYPES = {pl.String, pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32}
 UNITS_A_SECOND = {"D": 1 / 86400, "ms": 1e3, "us": 1e6, "ns": 1e9}
+PYTHON_SECONDS = (-62135510400, 253402214400)
+"""The starts of 0001-01-02 and 9999-12-31 in UTC, which Python can hold in any zone."""
+
+
+def python_values(column: pl.Series) -> list[Any]:
+    """The cells as Python objects. A date beyond Python's years, which means "never", becomes the nearest it has."""
+    if column.dtype in (pl.Date, pl.Datetime) and (unit := getattr(column.dtype, "time_unit", "D")) != "ns":
+        first, last = (round(seconds * UNITS_A_SECOND[unit]) for seconds in PYTHON_SECONDS)
+        column = column.to_physical().clip(first, last).cast(column.dtype)
+    return column.to_list()
 
 
 def mapped(column: pl.Series, function: Callable[[Any], T]) -> list[T]:
     """`function` of each cell, worked out once for each distinct value."""
-    values = column.to_list()
+    values = python_values(column)
     try:
         distinct = set(values)
     except TypeError:  # Lists and intervals are read as their text.

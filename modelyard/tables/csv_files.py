@@ -130,7 +130,7 @@ def batches(path: Path, source: str, options: ReadOptions) -> Iterator[Table]:
 
     try:
         reader = pyarrow.csv.open_csv(
-            pa.input_stream(path, "gzip" if path.suffix.lower() == ".gz" else None),
+            pa.input_stream(path, "gzip") if path.suffix.lower() == ".gz" else path,
             pyarrow.csv.ReadOptions(
                 column_names=slots,
                 skip_rows_after_names=header.end,

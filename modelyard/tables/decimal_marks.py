@@ -11,9 +11,11 @@ EVIDENCE_ROWS = 1000
 
 
 def decimal_mark(texts: pl.DataFrame, delimiter: str) -> DecimalMark:
+    cells = pl.concat([pl.Series(dtype=pl.String), *texts.head(EVIDENCE_ROWS)])
+
     def has(point: str, thousands: str) -> bool:
         clear = rf"^\D{{0,4}}(\d+[{point}](\d\d?|\d{{4,}})|\d{{1,3}}([{thousands}]\d{{3}})+[{point}]\d+)\D{{0,4}}$"
-        return any(column.str.contains(clear).any() for column in texts.head(EVIDENCE_ROWS))
+        return cells.str.contains(clear).any()
 
     points, commas = has(".", ","), delimiter != "," and has(",", ".")
     if points != commas:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ def read_json_lines(path: Path, source: str, options: ReadOptions) -> Table:
     encoding = text_files.encoding_of(path, source, options)
     with text_files.opened_text(path, encoding) as file:
         rows = {number: _object(line, source, number) for number, line in enumerate(file, 1) if not line.isspace()}
-    keys = list(dict.fromkeys(key for row in rows.values() for key in row))
+    keys = list(dict.fromkeys(chain.from_iterable(rows.values())))
     if not keys:
         raise EmptyFile(source, "The file is empty.", "Give a table with an object a line.")
     check_width(len(keys), source)
@@ -30,7 +31,7 @@ def read_json_lines(path: Path, source: str, options: ReadOptions) -> Table:
     columns: dict[str, list[Any]] = {}
     first_spellings: dict[str, str] = {}
     for key in keys:
-        values = [row.get(key) for row in rows.values()]
+        values = list(map(dict.get, rows.values(), repeat(key)))
         first = first_spellings.setdefault(header_key(key), key)
         # Keys that differ only in case are one column, unless some line has both.
         if first != key and not any(first in row and key in row for row in rows.values()):

@@ -15,6 +15,8 @@ class ReadOptions(NamedTuple):
     """It goes before the other encodings in which the file is valid, apart from UTF-8."""
     columns: tuple[str, ...] = ()
     """The columns that the caller will ask for. They choose among the names that a header of several rows offers."""
+    guesses_labels: bool = True
+    """Whether a row under the names may be taken for labels only because its categories are new."""
 
 
 class Layout(NamedTuple):

@@ -31,9 +31,8 @@ def batches(path: Path, source: str, whole: bool) -> Iterator[Table]:
         fits = is_small and file.metadata.num_rows * file.metadata.num_columns <= MAX_CELLS_OF_ANY_FILE
         frame = _read_with_polars(file, path) if whole or fits else None
         if frame is not None and is_small:
-            # Polars holds a repeated text once, but what reads the cells will not.
-            lengths = frame.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())
-            check_bytes(sum(lengths.row(0)) // 10 if lengths.width else 0, path, source)
+            # Polars holds a repeated text once, but what reads the cells will not, and this estimate counts each use.
+            check_bytes(int(frame.estimated_size()) // 10, path, source)
         if frame is None:
             empty = [] if file.metadata.num_rows else [file.schema_arrow.empty_table()]
             frames: Iterator[pl.DataFrame] = map(_frame, itertools.chain(file.iter_batches(BATCH_ROWS), empty))

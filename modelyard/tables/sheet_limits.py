@@ -4,6 +4,7 @@ The library that reads a sheet fills the whole rectangle around its cells, so on
 """
 
 import re
+import struct
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -17,7 +18,12 @@ MAX_SPAN_PER_FILLED_CELL = 50
 BLOCK_BYTES = 1 << 22
 CELL = re.compile(rb' r="([A-Z]{1,3})(\d+)"')
 FILLED_CELL = re.compile(CELL.pattern + rb"[^>/]*>\s*<(?!/)")
+FAR_CELL = re.compile(rb' r="[A-Z](?:[A-Z]|\d{6})')
+"""Without a cell past column Z or row 99,999, a sheet is within the limit."""
+MIN_CELL_BYTES = 20
 SHARED_TEXT = re.compile(rb't="s"[^>]*><(?:\w+:)?v>(\d+)')
+XLS_DIMENSIONS = re.compile(rb"(?s)\0\x02\x0e\0(..\0\0..[\0\1]\0.\0.[\0\1])\0\0")
+"""The DIMENSIONS record of BIFF8: the first row, the end of the rows, the first column and the end of the columns."""
 ODS_TAG = re.compile(rb"<table:(table|table-row|table-cell|covered-table-cell)(\s[^>]*|/)?>")
 ODS_REPEATS = re.compile(rb'number-(?:rows|columns)-repeated="(\d+)"')
 
@@ -30,12 +36,27 @@ def check_archive(path: Path, source: str) -> None:
             _check_ods(book.read("content.xml"), path, source)
 
 
-def check_sheets(path: Path, source: str, sheets: list[str]) -> None:
-    """Check the named sheets of an .xlsx file."""
+def check_xls(path: Path, source: str) -> None:
+    """Add up the rectangles that an .xls file declares for its sheets, all of which are loaded when it is opened."""
+    spans = (struct.unpack("<IIHH", found) for found in XLS_DIMENSIONS.findall(path.read_bytes()))
+    sizes = [(rows, columns) for _, rows, _, columns in spans]
+    cells, width = sum(rows * columns for rows, columns in sizes), max([1, *(columns for _, columns in sizes)])
+    check_cells(cells // width, width, MAX_SPAN_PER_FILLED_CELL * path.stat().st_size, source)
+
+
+def check_sheets(path: Path, source: str, sheets: list[str]) -> set[str]:
+    """Check the named sheets of an .xlsx file, and return those that have no merged cells to look for."""
+    unmerged = set(sheets)
     with zipfile.ZipFile(path) as book:
         for sheet, member in _members(book).items():
             if sheet in sheets:
-                _check_sheet(book, member, path, f"{source}, sheet {sheet!r}")
+                may_be_large = False
+                for block in _blocks(book, member):
+                    may_be_large = may_be_large or FAR_CELL.search(block) is not None
+                if b"mergeCell" in block:  # They are listed after the last row.
+                    unmerged.discard(sheet)
+                _check_sheet(book, member, path, f"{source}, sheet {sheet!r}", may_be_large)
+    return unmerged
 
 
 def _members(book: zipfile.ZipFile) -> dict[str, str]:
@@ -52,12 +73,13 @@ def _members(book: zipfile.ZipFile) -> dict[str, str]:
 
 
 def _blocks(book: zipfile.ZipFile, member: str) -> Iterator[bytes]:
-    """Yield a sheet's XML in blocks of whole rows."""
+    """Yield a sheet's XML in blocks of whole rows, and then what follows the rows."""
     rest = b""
     with book.open(member) as file:
         for block in iter(lambda: file.read(BLOCK_BYTES), b""):
             whole, end, rest = (rest + block).rpartition(b"row>")
             yield whole + end
+    yield rest
 
 
 def _extent(book: zipfile.ZipFile, member: str, is_exact: bool) -> tuple[int, int, str]:
@@ -83,18 +105,17 @@ def _is_too_sparse(filled: int, last_row: int, last_column: str) -> bool:
     return bool(last_row * width > max(MAX_CELLS_OF_ANY_FILE, MAX_SPAN_PER_FILLED_CELL * filled))
 
 
-def _check_sheet(book: zipfile.ZipFile, member: str, path: Path, place: str) -> None:
-    filled, last_row, last_column = _extent(book, member, is_exact=False)
-    if _is_too_sparse(filled, last_row, last_column):
+def _check_sheet(book: zipfile.ZipFile, member: str, path: Path, place: str, may_be_large: bool) -> None:
+    if may_be_large and _is_too_sparse(*_extent(book, member, is_exact=False)):
         filled, last_row, last_column = _extent(book, member, is_exact=True)
-    if _is_too_sparse(filled, last_row, last_column):
-        cause = f"Its {filled:,} cells are spread as far as column {last_column} and row {last_row:,}."
-        fix = f"Delete the stray cells; a sheet this empty has a limit of {MAX_CELLS_OF_ANY_FILE:,} cells."
-        raise UserError(place, cause, fix)
+        if _is_too_sparse(filled, last_row, last_column):
+            cause = f"Its {filled:,} cells are spread as far as column {last_column} and row {last_row:,}."
+            fix = f"Delete the stray cells; a sheet this empty has a limit of {MAX_CELLS_OF_ANY_FILE:,} cells."
+            raise UserError(place, cause, fix)
     # A text is stored once, and copied for each cell that has it.
     if "xl/sharedStrings.xml" in book.namelist():
         lengths = list(map(len, book.read("xl/sharedStrings.xml").split(b"</si>")))
-        if max(lengths) * filled > 10 * max_bytes(path):
+        if max(lengths) * (book.getinfo(member).file_size // MIN_CELL_BYTES) > 10 * max_bytes(path):
             uses = Counter(int(text) for block in _blocks(book, member) for text in SHARED_TEXT.findall(block))
             check_bytes(sum(length * uses[text] for text, length in enumerate(lengths)) // 10, path, place)
 

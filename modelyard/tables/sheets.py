@@ -11,7 +11,7 @@ from modelyard.errors import UserError, quoted, suggestion
 from modelyard.tables.layout.header import HEAD_ROWS, filled, find_table_header
 from modelyard.tables.limits import check_cells
 from modelyard.tables.options import ReadOptions
-from modelyard.tables.sheet_limits import MAX_SPAN_PER_FILLED_CELL, check_archive, check_sheets
+from modelyard.tables.sheet_limits import MAX_SPAN_PER_FILLED_CELL, check_archive, check_sheets, check_xls
 from modelyard.tables.table import EmptyFile, Table, series_of
 from modelyard.words import tell
 
@@ -41,7 +41,7 @@ def read_sheet(path: Path, source: str, wanted: str | None, options: ReadOptions
     from python_calamine import CalamineError
 
     try:
-        sheet = _load_sheet(path, source, wanted)
+        sheet, merged = _load_sheet(path, source, wanted)
         last_row, last_column = sheet.end
         check_cells(last_row + 1, last_column + 1, MAX_SPAN_PER_FILLED_CELL * path.stat().st_size, source)
         rows = sheet.to_python(skip_empty_area=False, empty_as_none=True)
@@ -52,7 +52,7 @@ def read_sheet(path: Path, source: str, wanted: str | None, options: ReadOptions
         raise UserError(source, f"The first {HEAD_ROWS} rows are empty.", "Move the table up.")
     header = find_table_header(head, source, options)
     # Cells that are merged down a column give their value to each of their rows.
-    for (top, left), (bottom, _) in [] if _is_ods(path) else sheet.merged_cell_ranges:
+    for (top, left), (bottom, _) in merged:
         if top >= header.end and left <= last_column:
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
@@ -65,23 +65,25 @@ def _is_ods(path: Path) -> bool:
     return path.suffix.lower() == ".ods"
 
 
-def _load_sheet(path: Path, source: str, wanted: str | None) -> Any:
+def _load_sheet(path: Path, source: str, wanted: str | None) -> tuple[Any, list[Any]]:
+    """Return the sheet and the ranges of its merged cells."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     is_archive = path.suffix.lower() != ".xls"
     if is_archive:
         check_archive(path, source)
+    else:
+        check_xls(path, source)
     book = CalamineWorkbook.from_path(path)
     if wanted and wanted not in book.sheet_names:
         raise UserError(source, f"There is no sheet {wanted!r}.", suggestion(wanted, book.sheet_names))
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     names = [wanted] if wanted else visible
-    if is_archive and not _is_ods(path):
-        check_sheets(path, source, names)
-    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=not _is_ods(path)) for name in names}
-    return sheets[
-        _main_sheet({name: sheet.height * sheet.width for name, sheet in sheets.items() if sheet.end}, source)
-    ]
+    # The library reads a sheet again for its merged cells, and cannot read those of an .ods file.
+    unmerged = set(names) if _is_ods(path) else check_sheets(path, source, names) if is_archive else set()
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=name not in unmerged) for name in names}
+    name = _main_sheet({name: sheet.height * sheet.width for name, sheet in sheets.items() if sheet.end}, source)
+    return sheets[name], [] if name in unmerged else sheets[name].merged_cell_ranges
 
 
 def _main_sheet(sizes: dict[str, int], source: str) -> str:

@@ -17,7 +17,7 @@ _NOT_PART_OF_A_UNIT = re.compile(r"[,;:]|以[上下内]|未満|\b(?:or|and)\b")
 
 def split_unit(text: str) -> tuple[str, str]:
     """The number and the unit of a text such as "52.5 kg". Any other text has an empty unit."""
-    found = _WITH_UNIT.fullmatch(cells.plain(text))
+    found = _WITH_UNIT.fullmatch(cells.plain(text).replace("新築", "築0年"))  # Listings' word for age zero.
     if not found or _NOT_PART_OF_A_UNIT.search(found["after"]):
         return text, ""
     # "1 day" and "2 days" have one unit, but "5 m" and "5 ms" do not.

@@ -22,6 +22,7 @@ MAX_HEADER_ROWS = 5
 MAX_LABELS = 50
 MIN_BODY_ROWS = 10
 YEAR = re.compile(r"(19|20)\d\d")
+DIGITS = re.compile(rf"(?!{YEAR.pattern}$)\d+(\.\d+)?")
 FIGURE = re.compile(r"\W{0,2}\d")
 UNIT = re.compile(
     r"(?i)[(\[（].*|[%％°℃¥$€£].?|[kcm]?[gml]|m[²2]|s|h|min|years?|eur|usd|gbp|jpy|yen|[千万]?[円人個歳回件]"
@@ -76,6 +77,8 @@ def find_table_header(head: Sequence[Row], source: str, options: ReadOptions) ->
 
 def main_row(rows: Sequence[Row]) -> int:
     """Find a row of the header. Titles fill fewer cells than it does, but a row with a side note may fill more."""
+    if filled(rows[0]) == max(map(len, rows)):
+        return 0
     counts = {number: count for number, row in enumerate(rows) if (count := filled(row))}
     first, *later = (number for number, count in counts.items() if count > max(counts.values()) / 2)
     while later and counts[first] < counts[later[0]] and _names_figures(rows, later[0]):
@@ -110,7 +113,7 @@ class _Cell(Enum):
     WORD_OVER_NUMBERS = auto()
     YEAR_OVER_NUMBERS = auto()
     NEW_CATEGORY = auto()
-    """It is none of the few values that repeat below it."""
+    """It is none of the few values that repeat below it. One value alone may be a run in a sorted file."""
     GAP = auto()
     """It is empty, over a column that is always filled."""
     UNEXPLAINED = auto()
@@ -135,7 +138,7 @@ def _compared(rows: Sequence[Row], number: int, options: ReadOptions) -> Iterato
             yield _Cell.DATA
         elif numbers > 0.9 * len(values) or numbers == len(values) - 1 > 1:
             yield _Cell.WORD_OVER_NUMBERS
-        elif len(values) >= MIN_BODY_ROWS and len(set(values)) <= len(values) / 3:
+        elif len(values) >= MIN_BODY_ROWS and 1 < len(set(values)) <= len(values) / 3:
             yield _Cell.NEW_CATEGORY
         else:
             yield _Cell.UNEXPLAINED
@@ -157,6 +160,8 @@ def _continues_header(rows: Sequence[Row], start: int, number: int, options: Rea
     if number - start > 1 and not names[0] and filled(row) == filled(row[:1]) == 1:
         return True  # pandas gives the name of its index a row of its own.
     grouped = _grouped(names, row)
+    if number + 1 < len(rows) and _shares_a_number_column(row, rows[number + 1], grouped, options):
+        return False
     cells = []
     for place, cell in enumerate(_compared(rows, number, options)):
         if cell is _Cell.DATA and place not in grouped:
@@ -172,7 +177,18 @@ def _continues_header(rows: Sequence[Row], start: int, number: int, options: Rea
         return True
     if _Cell.UNEXPLAINED not in cells and not categories:
         return len(words) > 1 or any(map(UNIT.fullmatch, words))
+    # Without words over numbers, the row may be a rare row of data. Labels would leave no column out.
+    if not words and (_Cell.GAP in cells or not options.guesses_labels):
+        return False
     return len(rows) - number > MIN_BODY_ROWS and 2 * len(words) + categories >= 3
+
+
+def _shares_a_number_column(row: Row, below: Row, grouped: set[int], options: ReadOptions) -> bool:
+    """Tell most rows of data at a glance, by a plain number above another."""
+    return any(
+        place not in grouped and all(DIGITS.fullmatch(cell) and cell not in options.missing for cell in pair)
+        for place, pair in enumerate(zip(row, below, strict=True))
+    )
 
 
 def _grouped(names: Row, row: Row) -> set[int]:

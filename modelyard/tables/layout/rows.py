@@ -74,6 +74,8 @@ def _is_blank(column: pl.Series) -> Array:
 def _without_empty_rows(table: Table) -> Table:
     empty = np.ones(len(table), bool)
     for column in table.frame:
+        if column.dtype == pl.String and not column.has_nulls() and "!" <= str(column.min()) <= str(column.max()) < "~":
+            return table  # Every cell starts with a visible character, which is far quicker to tell.
         empty &= _is_blank(column)
         if not empty.any():
             return table
@@ -90,8 +92,11 @@ def _without_header_copies(table: Table) -> Table:
     frame = table.frame
     if frame.width < 2 or frame.dtypes[0] != pl.String:
         return table
-    alike = frame.to_series().is_in([frame.columns[0], f"\ufeff{frame.columns[0]}"]).arg_true()
-    copies = [position for position in alike if _cells(table, position)[1:] == frame.columns[1:]]
+    first = frame.to_series()
+    alike = (first == first.name) | (first == f"\ufeff{first.name}")
+    if not alike.any():
+        return table
+    copies = [position for position in alike.arg_true() if _cells(table, position)[1:] == frame.columns[1:]]
     return _without(table, copies, "copies of the header")
 
 

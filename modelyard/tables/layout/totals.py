@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,8 @@ MIN_LONE_SUM = 100
 """Without a label, a smaller sum in one column is no evidence."""
 ROUNDING = 0.002
 LABEL = r"(?i)total|^\W*(sum|summe|gesamt|totaal|all|overall|総数|総額|全国|全体)\W*$|計\W*$|[合総小]計"
+LABEL_WORD = r"(?i-u:tota|sum|gesamt|all)|総[数額]|全[国体]|計"
+"""Every label has one of these."""
 ONLY_TOTAL = re.compile(r"(?i)\W*(grand ?total|sub-?total|totals|summe|gesamt|[合総小]\s*計|計)\W*")
 """Nothing but a total has these names."""
 TOTAL_OR_NAME = re.compile(r"(?i)\W*(totale?|totaal|sum)\W*")
@@ -28,10 +31,10 @@ def total_rows(table: Table, is_first: bool, is_last: bool) -> list[int]:
     """Return the positions of the totals in a batch, which may be the first or the last of its file."""
     if len(table) < 2 or table.frame.width < 2:
         return []
-    columns = [table.frame.to_series(place) for place in range(min(table.frame.width, MAX_SUMMED_COLUMNS))]
+    columns = list(islice(table.frame, MAX_SUMMED_COLUMNS))
     labels = _labels(columns[:LABEL_COLUMNS])
     ends = [position for position, is_end in ((0, is_first), (len(table) - 1, is_last)) if is_end]
-    suspects = [end for end in ends if end not in labels and _stands_out(columns, end, table.decimal_mark)]
+    suspects = _standing_out(columns, [end for end in ends if end not in labels], table.decimal_mark)
     if not labels and not suspects:
         return []
     figures = _figures(columns, table.decimal_mark)
@@ -39,7 +42,9 @@ def total_rows(table: Table, is_first: bool, is_last: bool) -> list[int]:
     for position in suspects:
         row, others = figures[position], np.delete(figures, [position, *totals], axis=0)
         matches = _equals(row, others.sum(axis=0)) & _are_many_and_positive(others)
-        if _is_enough(matches, row) and (matches.sum() > 1 or row[matches][0] >= MIN_LONE_SUM):
+        # The largest of many values is often near the sum of the rest, so in one column only the exact sum counts.
+        is_exact = matches & (row >= MIN_LONE_SUM) & np.isclose(row, others.sum(axis=0), rtol=1e-9)
+        if _is_enough(matches, row) and (matches.sum() > 1 or is_exact.any()):
             totals.append(position)
     if is_last:
         totals += [row for row in labels if row not in totals and _closes_table(table.frame, figures, row, labels)]
@@ -48,34 +53,42 @@ def total_rows(table: Table, is_first: bool, is_last: bool) -> list[int]:
 
 def _labels(columns: list[pl.Series]) -> dict[int, str]:
     """Find the cells that could label a total, in the first column and in those that start with a word."""
+    worded = [
+        column
+        for place, column in enumerate(columns)
+        if column.dtype == pl.String and not (place and (column[0] or "")[:1].isdigit())
+    ]
     labels: dict[int, str] = {}
-    for place, column in enumerate(columns):
-        if column.dtype == pl.String and not (place and (column[0] or "")[:1].isdigit()):
+    # One search of all the text is several times as quick as one for each cell.
+    if worded and pl.concat(worded).str.join("\n").str.contains(LABEL_WORD).item():
+        for column in worded:
             short = column.filter(column.str.len_bytes() <= MAX_LABEL_BYTES).unique()
-            if len(found := short.filter(short.str.contains(LABEL))):
-                positions = column.is_in(found.to_list()).arg_true()
-                labels |= zip(positions, column[positions], strict=True)
+            positions = column.is_in(short.filter(short.str.contains(LABEL)).to_list()).arg_true()
+            labels |= zip(positions, column[positions], strict=True)
     return labels
 
 
 def _figures(columns: list[pl.Series], mark: DecimalMark) -> Array:
     """Read the cells as numbers, with zero for any that is no number."""
-    texts = pl.concat([column.cast(pl.String, strict=False) for column in columns])
-    ignored = [*" \u00a0¥￥$€£円人個件", "." if mark == "," else ","]
-    texts = texts.str.replace_many(
-        dict.fromkeys(ignored, "") | {"△": "-", "▲": "-"} | ({",": "."} if mark == "," else {})
-    )
+    texts = pl.concat([one if one.dtype == pl.String else one.cast(pl.String, strict=False) for one in columns])
+    texts = texts.str.replace_all(f"[ \u00a0¥￥$€£円人個件{'.' if mark == ',' else ','}]", "").str.replace("^[△▲]", "-")
+    if mark == ",":
+        texts = texts.str.replace(",", ".", literal=True)
     figures = texts.cast(pl.Float64, strict=False).to_numpy().reshape(len(columns), -1).T
     return np.where(np.abs(figures) < 1e100, figures, 0)
 
 
-def _stands_out(columns: list[pl.Series], position: int, mark: DecimalMark) -> bool:
-    """Tell cheaply, from its neighbours, whether a first or last row could be a sum."""
-    if len(columns[0]) <= MANY_ROWS:
-        return False
-    figures = _figures([column.slice(max(0, position - MANY_ROWS), MANY_ROWS + 1) for column in columns], mark)
-    row, *others = figures[:: -1 if position else 1]
-    return _is_enough((row > 0) & (row >= sum(others) * (1 - ROUNDING)), row)
+def _standing_out(columns: list[pl.Series], ends: list[int], mark: DecimalMark) -> list[int]:
+    """Tell cheaply, from their neighbours, which of the first and last rows could be sums."""
+    if not ends or len(columns[0]) <= MANY_ROWS:
+        return []
+    rows = [end - step if end else step for end in ends for step in range(MANY_ROWS + 1)]
+    figures = _figures(pl.DataFrame(columns)[rows].get_columns(), mark).reshape(len(ends), MANY_ROWS + 1, -1)
+    return [
+        end
+        for end, (row, *others) in zip(ends, figures, strict=True)
+        if _is_enough((row > 0) & (row >= sum(others) * (1 - ROUNDING)), row)
+    ]
 
 
 def _are_many_and_positive(rows: Array) -> Array:
