@@ -65,7 +65,7 @@ def test_a_word_among_english_ones_is_read_in_its_encoding(word, encoding, setti
 
 
 @pytest.mark.parametrize(
-    ("word", "encoding"), [("México", "cp1252"), ("Köln", "cp1252"), ("Women’s", "cp1252"), ("高松市", "cp932")]
+    ("word", "encoding"), [("México", "cp1252"), ("Köln", "cp1252"), ("Women’s", "cp1252"), ("会員", "cp932")]
 )
 def test_one_word_in_a_long_file_tells_its_encoding(word, encoding):
     rows = [f"{n},{word if n == 131 else 'London'},late delivery\n" for n in range(400)]

@@ -47,7 +47,7 @@ def encoding_of(path: Path, source: str, options: ReadOptions) -> str:
     content = b"".join(islice((line for line in lines if not line.isascii()), EVIDENCE_LINES))
     preferred = [*UNICODE_ENCODINGS, options.encoding or options.likely_encoding]
     matches = charset_normalizer.from_bytes(
-        content + b"\0" * (len(content) % 2),  # A line of UTF-16 ends one byte after its line feed.
+        content + b" " * (len(content) % 2),  # A line of UTF-16 ends one byte after its line feed.
         cp_isolation=[*filter(None, preferred), *([] if options.encoding else LEGACY_ENCODINGS)],
         threshold=math.inf,
         preemptive_behaviour=False,
