@@ -114,7 +114,7 @@ KINDS = {
             "linker",
             package="linker",
             training_step="train GRU",
-            libraries=("sparse-dot-topn", "tzdata"),
+            libraries=("sparse-dot-topn",),
         ),
         Kind(
             "catalog",

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import modelyard
-from modelyard.job import Job
+from modelyard.job import Job, Stage
 from modelyard.kinds import kind_named
 from modelyard.model import Evaluation, Model
 from modelyard.registry import store
@@ -32,9 +32,11 @@ PREDICTION_LIBRARIES = (
     "scipy",
     "orjson",
     "threadpoolctl",
+    "tzdata",
 )
 TRAINING_LIBRARIES = ("kfp", "lightgbm", "mlflow", "onnx", "optuna", "scikit-learn", "torch")
-LONGEST_PARAMETER = 6000
+LONGEST_PARAMETER, DIGEST_LENGTH = 6000, 16
+JOB_FILE = "job.json"
 
 
 def library_versions(job: Job) -> dict[str, str]:
@@ -60,7 +62,7 @@ def record_run(
 
     settings = job.model_dump(mode="json")
     parameters = {key: _shown(value) for key, value in settings.items() if value not in (None, [], {})}
-    parameters |= {f"digest.{key}": value[:16] for key, value in digests.items()}
+    parameters |= {f"digest.{key}": value[:DIGEST_LENGTH] for key, value in digests.items()}
     parameters |= {f"version.{name}": version for name, version in library_versions(job).items()}
     now = int(time.time() * 1000)
     client.log_batch(
@@ -68,7 +70,7 @@ def record_run(
         metrics=[Metric(name, value, now, 0) for name, value in evaluation.metrics.items()],
         params=[Param(key, value[:LONGEST_PARAMETER]) for key, value in parameters.items()],
     )
-    client.log_dict(run_id, settings, "job.json")
+    client.log_dict(run_id, settings, JOB_FILE)
     for name, rows in evaluation.tables.items():
         columns = dict.fromkeys(column for row in rows for column in row)
         client.log_table(run_id, {column: [row.get(column) for row in rows] for column in columns}, f"{name}.json")
@@ -79,6 +81,21 @@ def _shown(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value))
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value)
+
+
+def was_trained_alike(client: "MlflowClient", run_id: str, job: Job, digests: dict[str, str]) -> bool:
+    """Whether that run had this data and these training settings, whatever its release and its champion were."""
+    with store.unless_it_is_gone(), tempfile.TemporaryDirectory() as scratch:
+        parameters, inputs = client.get_run(run_id).data.params, job.for_stage(Stage.SPLIT).inputs()
+        keys = [*inputs, *(f"{key}.photos" for key in inputs), *(["edits"] if job.LEARNS_FROM_EDITS else [])]
+        if any(parameters.get(f"digest.{key}", "") != digests.get(key, "")[:DIGEST_LENGTH] for key in keys):
+            return False
+        theirs = json.loads(Path(client.download_artifacts(run_id, JOB_FILE, scratch)).read_bytes())
+        later = (key for key, stage in job.FIRST_USED.items() if stage > Stage.TRAINING)
+        left_out = {*later, *job.inputs(), *job.FOLDERS, *kind_named(job.kind).gate_policy.moving_keys()}
+        ours = job.model_dump(mode="json", exclude=left_out)
+        return all(ours[key] == value for key, value in theirs.items() if key in ours)
+    return False
 
 
 def find_version(client: "MlflowClient", name: str, tags: dict[str, str]) -> str | None:

@@ -13,7 +13,7 @@ from modelyard.registry.gate_records import load_rival, save_gate_records
 from modelyard.registry.ledger import Ledger
 from modelyard.registry.markdown import literal
 from modelyard.registry.names import DamagedVersion
-from modelyard.registry.recording import find_version, record_run, register_version
+from modelyard.registry.recording import find_version, record_run, register_version, was_trained_alike
 from modelyard.registry.store import CODE_TAG, FINGERPRINT_TAG, TRAINING_TAG, WEIGHTS_TAG
 from modelyard.registry.version_pages import show_verdict
 from modelyard.storage import digest
@@ -112,10 +112,18 @@ class Registration:
             return judge_index(candidate, rival, version)
         return judge(candidate, rival, version)
 
+    def _is_same_model(self, other: int) -> bool:
+        if self._shares(other, TRAINING_TAG) or self._shares(other, WEIGHTS_TAG):
+            return True
+        found, candidate = store.model_version(self.client, self.name, other), self.candidate
+        return bool(
+            found and found.run_id and was_trained_alike(self.client, found.run_id, candidate.job, candidate.digests)
+        )
+
     def _taken_down(self, version: int) -> Verdict | None:
         """Neither an upgrade, a new index nor the same rows saved anew may bring back a model that was taken down."""
         for withdrawn in sorted(self.ledger.withdrawn, key=lambda other: other != version):
-            if withdrawn == version or self._shares(withdrawn, TRAINING_TAG) or self._shares(withdrawn, WEIGHTS_TAG):
+            if withdrawn == version or self._is_same_model(withdrawn):
                 command = promote_command(self.name, withdrawn)
                 why = Words(
                     f"this is the model of version {withdrawn}, which a person took down; "

@@ -144,6 +144,16 @@ def test_a_person_settles_a_held_version_in_one_step_and_its_data_is_the_new_nor
     assert "August was wrong." in undone.tags["modelyard.reason"]
 
 
+def test_a_month_that_was_rolled_back_stays_down_whichever_champion_it_meets(champion_of):
+    champion_of("sales")
+    assert [retrain(sales(months), **SALES).verdict.promoted for months in (7, 8)] == [True, True]
+    assert [modelyard.rollback("shoes").version for _ in range(2)] == [2, 1]
+    made = candidate(sales(8), **SALES)
+    refit = load_folder(made.shipped_folder)  # As another release might save it, with other bytes.
+    type(refit)(refit.job, refit.files | {"ranges.json": refit.files["ranges.json"] + b" "}).save("again")
+    assert "version 3, which a person took down" in register(replace(made, shipped_folder=Path("again"))).verdict.reason
+
+
 def test_a_new_setting_on_the_same_rows_is_compared_with_the_champion_before_its_refit(champion_of):
     champion_of("sales")
     assert "is as good as the champion" in retrain(sales(6), **SALES, seed=1, gate={"tolerance": "20%"}).verdict.reason

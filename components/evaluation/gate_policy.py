@@ -47,6 +47,11 @@ class GatePolicy(ABC, Generic[M]):
         self.model = model
 
     @classmethod
+    def moving_keys(cls) -> set[str]:
+        """The keys that differ between runs of one job file as its champion changes."""
+        return {"holdout_from", "holdout_share", *cls.INHERITED}
+
+    @classmethod
     def with_champion(cls, job: Any, champion: Any) -> Job:
         """The resolved job with what it must take from the champion for the two to be judged fairly."""
         return cast(Job, job)

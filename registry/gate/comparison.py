@@ -84,7 +84,7 @@ def compare_with_champion(job: Job, challenger: Model, champion: Champion, held_
 def _is_refresh(challenger: Model, champion: Model) -> bool:
     """Whether the challenger is the champion's own job, run again under a time split that has moved on."""
     ours, theirs = challenger.job, champion.job
-    moving = {"holdout_from", "holdout_share", "rename", "read", *policy_of(challenger).INHERITED}
+    moving = {"rename", "read", *policy_of(challenger).moving_keys()}
     has_moved = ours.refits and ours.holdout_from != theirs.holdout_from
     return has_moved and ours.model_dump(exclude=moving) == theirs.model_dump(exclude=moving)
 
