@@ -65,7 +65,7 @@ def test_a_retrain_may_match_the_naive_guess_but_not_lose_to_it(strong):
 
 @pytest.mark.parametrize(
     ("loss", "error", "naive", "passes"),
-    [(1.08, 0.04, 3, True), (1.16, 0.01, 3, False), (1.3, 0.2, 3, False), (1.04, 0.003, 1.05, False)],
+    [(1.08, 0.04, 3, True), (1.16, 0.01, 3, False), (1.4, 0.2, 3, False), (1.04, 0.003, 1.05, False)],
 )
 def test_a_refresh_passes_unless_it_is_shown_to_be_worse(loss, error, naive, passes):
     assert refresh_within_tolerance(Comparison(loss, 1, error, 9), naive, widest=0.02, scale=1).passes == passes

@@ -46,7 +46,9 @@ def _figures(name: str, paired: Comparison, rows: int) -> Words:
 
 def compare_with_naive(model: Model, held_out: Table, is_first: bool) -> Verdict:
     """A first model must beat the naive guess. A retrain must match it, as a weak signal is hard to prove anew."""
-    paired = compare(model.loss(held_out), model.naive_loss(held_out), model.clumps(held_out))
+    is_later = model.job.refits and not is_first
+    clusters = policy_of(model).clusters_in_time(held_out) if is_later else model.clumps(held_out)
+    paired = compare(model.loss(held_out), model.naive_loss(held_out), clusters)
     if paired.clearly_better:
         passes, how = True, Words("beats", "上回っています")
     elif is_first and model.must_beat_naive:

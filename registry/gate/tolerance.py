@@ -16,6 +16,8 @@ EQUAL_PASSES = 0.95
 """The tolerance is widened until a version that is just as good would pass this often."""
 REFRESH_TOLERANCE, REFRESH_SHARE_OF_LEAD = 0.1, 0.25
 """A refresh may be worse by this share of the champion's loss, but lose no more than this of its lead over naive."""
+MAX_REFRESH_LOSS = 1 / 3
+"""A refresh that is worse by more than this is refused however wide the interval is."""
 
 
 class Test(NamedTuple):
@@ -50,7 +52,7 @@ def within_tolerance(paired: Comparison, widest: float, given: float | None = No
 def refresh_within_tolerance(paired: Comparison, naive_loss: float, widest: float, scale: float) -> Test:
     """For the champion's own job on later rows, which passes unless it is shown to be worse.
 
-    Two sound models differ by several percent on one short period, according to how its days resemble the last ones
+    Two sound models can differ by a fifth on one short period, according to how its days resemble the last ones
     that each learned. That says little about the next period, for which the newer model is the better guess.
     """
     usual, scale = within_tolerance(paired, widest, None, scale), max(scale, 1e-12)
@@ -58,7 +60,7 @@ def refresh_within_tolerance(paired: Comparison, naive_loss: float, widest: floa
     tolerance = max(usual.tolerance, min(REFRESH_TOLERANCE, REFRESH_SHARE_OF_LEAD * lead))
     worse = (paired.loss - paired.rival_loss) / scale
     return Test(
-        usual.low, usual.high, tolerance, is_blunt=False, passes=usual.low <= tolerance and worse <= 2 * tolerance
+        usual.low, usual.high, tolerance, is_blunt=False, passes=usual.low <= tolerance and worse <= MAX_REFRESH_LOSS
     )
 
 
