@@ -246,7 +246,7 @@ def test_products_added_and_removed_outlast_a_new_encoder_a_rollback_and_a_resta
     with serving(COMMAND, "serve", "shoes") as address:
         row = new.row(2, named=True) | {
             "photo": base64.b64encode(new["photo"][2]).decode(),
-            "title": "<q>Rare</q> find",
+            "title": "<q>Rare find",
         }
         assert (
             requests.delete(
@@ -261,7 +261,7 @@ def test_products_added_and_removed_outlast_a_new_encoder_a_rollback_and_a_resta
         page = open_page(address)
         page.fill("#text", "rare find")
         page.keyboard.press("Enter")
-        expect(page.locator(".result").first).to_contain_text("<q>Rare</q> find")
+        expect(page.locator(".result").first).to_contain_text("<q>Rare find")
         page.locator(".result").first.click()
         expect(page.locator("#results")).not_to_contain_text("Rare")
         page.fill("#add", "blue")

@@ -50,7 +50,8 @@ def test_three_retrains_a_refusal_and_a_rollback(kind, encoder):
         done = register(made)
         assert (done.version, done.verdict.outcome) == (version, "promoted"), done.verdict.reason
     refused = retrain(spoilt, **job | changes)
-    assert refused.verdict.outcome == "refused", refused.verdict.reason
+    # The catalog's worse model comes from rewritten labels, which are for a person to settle.
+    assert refused.verdict.outcome == ("awaiting approval" if kind == "catalog" else "refused"), refused.verdict.reason
     assert modelyard.models() == [{"name": "shoes", "kind": kind, "champion": 3, "challenger": 4, "latest": 4}]
 
     assert modelyard.rollback("shoes").version == 2

@@ -83,6 +83,11 @@ class GatePolicy(ABC, Generic[M]):
     def learned_rows(self) -> int:
         """The model learned from at least this many rows."""
 
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns whose values the row hashes take for the label."""
+        return [self.model.job.answer_column]
+
     def clusters_in_time(self, table: Table) -> Array:
         """Held-out rows whose errors come together, when a model is tested on a later period."""
         return self.model.clumps(table)

@@ -47,8 +47,12 @@ class CatalogPolicy(GatePolicy[CatalogModel]):
             columns.append(Column(f"{job.clicks} / {job.impressions}", "number", rates))
         return columns
 
+    @property
+    def label_columns(self) -> list[str]:
+        return [*self.model.job.text[:1], *self.model.job.attributes]
+
     def row_hashes(self, table: Table) -> RowHashes:
-        written = [name for name in (*self.model.job.text[:1], *self.model.job.attributes) if table.find(name)]
+        written = [name for name in self.label_columns if table.find(name)]
         return RowHashes(cell_hashes(table, listing.PHOTO, "id"), content_hashes(table, dict.fromkeys(written, "text")))
 
     def times(self, table: Table) -> Array | None:

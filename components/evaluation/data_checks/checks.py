@@ -109,7 +109,7 @@ def check_data(policy: "Policy", profile: Profile, data: NewData, unused: set[st
     faults = [
         _lost_rows(profile, data, times),
         _blank_targets(policy, profile, data),
-        _relabelled(policy, profile, data),
+        _relabelled(policy, profile, data.match),
     ]
     findings = [Finding(fault) for fault in faults if fault] + _changed_columns(
         policy, profile, table, periods, others, unused
@@ -197,19 +197,15 @@ def relabelled_share(match: RowMatch, usual: float = 0) -> float | None:
     return share if share >= RELABELLED_SHARE + 1.5 * usual and match.relabelled >= 5 else None
 
 
-def _relabelled(policy: "Policy", profile: Profile, data: NewData) -> Words | None:
-    share, match, name = (
-        relabelled_share(data.match, profile.relabelled_share),
-        data.match,
-        policy.model.job.answer_column,
-    )
+def _relabelled(policy: "Policy", profile: Profile, match: RowMatch) -> Words | None:
+    share, names = relabelled_share(match, profile.relabelled_share), policy.label_columns
     if share is None:
         return None
     return Words(
-        f"{name!r} has changed in {match.relabelled:,} of the {match.compared:,} rows ({percent(share)}) "
-        "that are otherwise the same as in the champion's data",
+        f"{' or '.join(map(repr, names))} has changed in {match.relabelled:,} of the {match.compared:,} rows "
+        f"({percent(share)}) that are otherwise the same as in the champion's data",
         f"チャンピオンのデータと同じ {match.compared:,} 行のうち、{match.relabelled:,} 行（{percent(share)}）で"
-        f"「{name}」が変わっています",
+        f"「{'」または「'.join(names)}」が変わっています",
     )
 
 
