@@ -129,5 +129,5 @@ def test_columns_that_make_up_the_target_are_named(formula, columns):
 
 def test_a_nearly_perfect_model_names_the_columns_that_it_uses():
     truth, importance = np.eye(2)[np.arange(200) % 2], {"refund": 0.6, "closed": 0.35, "age": 0.05}
-    assert model_leak(0.02 + 0.96 * truth, truth, False, importance).columns == ["refund", "closed"]
-    assert model_leak(0.2 + 0.6 * truth, truth, False, importance) is None
+    assert model_leak(0.02 + 0.96 * truth, truth, "classes", importance).columns == ["refund", "closed"]
+    assert model_leak(0.2 + 0.6 * truth, truth, "classes", importance) is None

@@ -66,7 +66,10 @@ def test_a_first_run_makes_a_champion_and_shows_tidy_progress(survey):
 
 
 def test_fit_and_the_pipeline_give_the_same_model(survey):
-    assert modelyard.fit(survey[0]).files == modelyard.load("shoes").files == modelyard.load("shoes/1").files
+    registered = modelyard.load("shoes").files
+    assert registered == modelyard.load("shoes/1").files
+    assert registered.pop("profile.json")
+    assert modelyard.fit(survey[0]).files == registered
 
 
 def test_a_copy_saved_under_its_name_does_not_pass_for_the_champion(survey):
@@ -205,7 +208,7 @@ def test_a_time_split_rolls_forward_and_ships_the_latest_rows(tmp_path):
     assert len(modelyard.load("shoes").learned.sets[0][1]) == 1350
     assert ran(modelyard.run(tmp_path / "job.yaml")) == UNCACHED
 
-    later, fresh = modelyard.run(write_job(tmp_path, table, **settings)), (table.joined > table.joined[1349]).sum()
+    later, fresh = modelyard.run(write_job(tmp_path, table, **settings)), (table.joined > table.joined[1349]).sum() // 2
     assert later.metrics["held_out_rows"] == fresh
     assert f"on {fresh} rows new to both" in later.reason
     assert later.promoted

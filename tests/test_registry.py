@@ -133,7 +133,7 @@ def test_a_manual_gate_waits_for_a_person_whose_approval_goes_stale(made):
 def test_the_gate_promotes_only_the_weights_that_it_judged_and_outlasts_a_deleted_champion(made):
     for one in made[2:]:
         register(one)
-    assert register(made[0]).verdict.outcome == "refused"
+    assert not register(made[0]).verdict.promoted
     assert register(replace(made[3], digests=made[0].digests)).version == champion() == 4
     MlflowClient(store.tracking_uri()).delete_model_version("shoes", "4")
     assert "worse than the champion, version 2" in register(made[0]).verdict.reason

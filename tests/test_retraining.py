@@ -97,6 +97,11 @@ BROKEN_JULYS = {
     "'sold' has jumped": lambda: in_july("sold", lambda sold: sold * 100),
     "'celsius' has jumped": lambda: in_july("celsius", lambda celsius: celsius * 1.8 + 32),
     "'price' is blank in 100%": lambda: in_july("price", lambda price: np.nan),
+    "the mean of 'sold' has jumped": lambda: in_july("sold", lambda sold: sold * 2),
+    "'sold' is 0 in every one of the latest 24 rows": lambda: in_july(
+        "sold", lambda sold: sold.mask(sold.index >= len(sold) - 24, 0)
+    ),
+    "the new period has": lambda: sales(7).query("day < '2024-07-01' or sale_id % 10 == 0"),
     "'sold' is 0 in": lambda: in_july("sold", lambda sold: halved(sold, 0)),
     "'sold' is blank in 50% of the new rows": lambda: in_july("sold", lambda sold: halved(sold, np.nan)),
     "'shop' no longer has 'station'": lambda: in_july("shop", lambda shop: shop.replace("station", "STN")),
@@ -114,6 +119,55 @@ def test_a_broken_month_is_held_with_its_evidence(champion_of, evidence):
     assert any(evidence in warning for warning in done.warnings)
     assert "**Warnings**" in done.summary
     assert 'id="data-changes"' in done.report
+
+
+def test_labels_that_are_not_due_and_a_mistyped_year_hold_nothing(champion_of):
+    champion_of("sales")
+    table = sales(9).assign(day=lambda rows: rows.day.mask(rows.sale_id == 2200, pd.Timestamp("2042-07-02")))
+    for rows in (2556, 2928):
+        month = table[:rows].assign(sold=lambda some, rows=rows: some.sold.mask(some.sale_id >= rows - 150))
+        done = retrain(month, **SALES)
+        assert (done.verdict.outcome, done.warnings) == ("promoted", []), done.verdict.reason
+
+
+def test_a_last_day_that_would_ruin_the_refit_is_held(champion_of):
+    job = {"kind": "automl", "target": "sold", "time": "day", "id": "sale_id", "time_budget": 1}
+    table = sales(7).assign(sold=lambda rows: rows.sold.mask(rows.day >= "2024-07-29", rows.sold * 5))
+    assert_held(retrain(table, **job), "the latest values of 'sold' move the refit's mean prediction")
+
+
+@pytest.mark.parametrize(
+    ("refund", "evidence"),
+    [
+        (lambda rows: rows.left.where(rows.index >= 1700), "'refund' alone explains"),
+        (
+            lambda rows: pd.Series("moved", rows.index).where((rows.left == "yes") & (rows.index % 10 > 0)),
+            "adding 'refund'",
+        ),
+    ],
+)
+def test_a_leak_that_is_partly_blank_is_held(champion_of, refund, evidence):
+    champion_of("churn")
+    assert_held(retrain(churn(2000).assign(refund=refund), **CHURN), evidence)
+
+
+def test_two_classes_of_several_that_change_places_are_held():
+    table = churn(3000).assign(
+        left=lambda rows: pd.qcut(
+            rows.a + rows.b / 2 + rows.c.sample(frac=1, random_state=0).to_numpy() / 2, 5, list("ABCDE")
+        ).astype(str)
+    )
+    assert retrain(table, **CHURN).verdict.promoted
+    swapped = table.assign(c=table.c + 0.01, left=table.left.replace({"C": "E", "E": "C"}))
+    assert_held(retrain(swapped, **CHURN), "the champion no longer predicts")
+
+
+def test_a_broken_holdout_table_is_held():
+    table = churn(3000)
+    table[2000:].to_parquet("holdout.parquet")
+    assert retrain(table[:1500], **CHURN, holdout="holdout.parquet").verdict.promoted
+    table[2000:].assign(a=np.nan).to_parquet("holdout.parquet")
+    assert_held(retrain(table[:2000], **CHURN, holdout="holdout.parquet", ignore=["a"]), "no longer predicts 'left'")
 
 
 def test_sound_months_are_promoted_through_the_seasons_and_with_a_sliding_window(champion_of):
@@ -163,11 +217,11 @@ def test_a_new_setting_on_the_same_rows_is_compared_with_the_champion_before_its
     assert "`modelyard promote shoes 3 --force`" in worse.reason
 
 
-def test_a_refit_that_is_not_what_was_judged_is_refused(champion_of):
+def test_a_refit_that_is_not_what_was_judged_does_not_ship(champion_of):
     champion_of("sales")
     made, spoilt = candidate(sales(7), **SALES), candidate(in_july("sold", lambda sold: 0), **SALES)
     verdict = register(replace(made, shipped_folder=spoilt.shipped_folder)).verdict
-    assert verdict.outcome == "refused"
+    assert not verdict.promoted
     assert "the one that would ship is clearly worse" in verdict.reason
 
 

@@ -1,6 +1,7 @@
 """Real servers on loopback, asked as clients ask them."""
 
 import base64
+import copy
 import json
 import select
 import signal
@@ -8,6 +9,7 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -187,8 +189,10 @@ def test_promotion_rollback_a_broken_version_and_a_lost_registry_fail_no_request
                 expected = {
                     str(n): modelyard.load(f"shoes/{n}").predict(pd.DataFrame(ROWS[:1])).expected[0] for n in (1, 2)
                 }
-                (made[2].shipped / "model.json").write_text("{}")
-                assert register(made[2]).verdict.promoted
+                broken = copy.copy(made[2].shipped)
+                broken.files = broken.files | {"model.json": b"{}"}
+                with mock.patch.object(type(made[2]), "with_profile", return_value=broken):
+                    assert register(made[2]).verdict.promoted
                 wait_until(failures)
                 registry.__exit__(None, None, None)
                 before, count = failures(), len(replies)

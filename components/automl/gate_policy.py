@@ -15,12 +15,17 @@ class AutomlPolicy(TablePolicy[AutomlModel]):
     def target(self, table: Table) -> Column:
         job = self.model.job
         if self.model.classes:
-            return Column(job.target, "category", np.array(class_keys(job, table), object), is_target=True)
+            names: dict[str | None, str] = dict(zip(self.model.classes.keys, self.class_names(), strict=True))
+            values = np.array([names.get(key, key) for key in class_keys(job, table)], object)
+            return Column(job.target, "category", values, is_target=True)
         return Column(job.target, "number", self.model.labels(table), is_target=True)
+
+    def class_names(self) -> list[str]:
+        return list(map(str, self.model.classes.typed)) if self.model.classes else []
 
     def truth(self, table: Table) -> Array:
         values, classes = self.target(table).values[:, None], self.model.classes
-        return np.asarray(values == np.array(classes.keys, object), float) if classes else values
+        return np.asarray(values == np.array(self.class_names(), object), float) if classes else values
 
     def label_hashes(self, table: Table) -> Array:
         job = self.model.job

@@ -26,13 +26,15 @@ REFIT_TOLERANCE = 0.05
 
 
 class Measures(NamedTuple):
-    """The figures of a `Score`, as functions of the positions of a table's rows."""
+    """The figures of a `Score`. The first three are functions of the positions of a table's rows."""
 
     error: Loss
     naive_error: Loss
     skill: Loss
     rows: Array
     """The positions of the rows that can be scored."""
+    parts: dict[str, tuple[float, float]] = {}
+    level: tuple[float, float] | None = None
 
 
 class GatePolicy(ABC, Generic[M]):
@@ -40,6 +42,8 @@ class GatePolicy(ABC, Generic[M]):
 
     error_name: Words
     skill_name: Words
+    USUAL_RELABELLED_SHARE: ClassVar[float] = 0
+    """The share of rows whose labels people edit between two exports in any case."""
     INHERITED: ClassVar[tuple[str, ...]] = ()
     """The job keys that `with_champion` fills in from what the champion learned, which change with every promotion."""
 
@@ -63,7 +67,7 @@ class GatePolicy(ABC, Generic[M]):
 
     @abstractmethod
     def columns(self, table: Table) -> list[Column]:
-        """The inputs and the target."""
+        """The target, if there is one, and then the inputs."""
 
     @abstractmethod
     def predictions(self, table: Table) -> list[Column]: ...
@@ -115,6 +119,14 @@ class GatePolicy(ABC, Generic[M]):
     def leaking_columns(self, table: Table) -> list[str]:
         """The columns that this model relies on, if it predicts these rows nearly perfectly."""
         return []
+
+    def added_importance(self, champion: M) -> dict[str, float]:
+        """The importance of each column that this model uses and the champion does not."""
+        return {}
+
+    def refit_departure(self, refit: M, held_out: Table) -> Words | None:
+        """A sign that the latest rows have taught the refit something very different about the future."""
+        return None
 
     def refit_fault(self, refit: M, rows: Path) -> Words | None:
         """Why the refit cannot stand in for this evaluated model. It learned the held-out rows, so it should win."""

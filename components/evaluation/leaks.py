@@ -11,10 +11,14 @@ from modelyard.tables.table import Array, Table
 from modelyard.words import Words
 
 LEAK_SHARE = 0.97
-"""Of the variance in the target's ranks or classes."""
+"""Of the variance in the target's ranks or ranges."""
+LEAK_SHARE_OF_CLASSES = 0.93
+"""A copy of a class that is wrong in one row of a hundred explains about 96%."""
+LEAK_SHARE_OF_MODEL = 0.95
+"""Of the variance in classes, for a whole model."""
 LEAK_SHARE_OF_NUMBER = 0.995
 """Of the variance in a number, which a few honest columns often explain by 98%."""
-SAMPLE, FORMULA_SAMPLE, MIN_ROWS = 20_000, 3000, 30
+SAMPLE, FORMULA_SAMPLE, MIN_ROWS, MIN_FILLED_ROWS = 20_000, 3000, 30, 50
 MAX_TERMS, MAX_FORMULA_COLUMNS = 6, 500
 LEAKS = "leaks"
 """The name of an evaluation's table of leaks."""
@@ -62,15 +66,18 @@ def _explained(values: Array, signal: Array, jumps: int) -> float:
     return float(1 - steps.mean() / (2 * signal.var(axis=0).mean() + 1e-12))
 
 
-def single_column_leaks(encoder: Encoder, table: Table, matrix: Array, signal: Array) -> list[Leak]:
+def single_column_leaks(encoder: Encoder, table: Table, matrix: Array, signal: Array, least: float) -> list[Leak]:
     rows = np.random.default_rng(0).permutation(len(matrix))[:SAMPLE]
     table, signal, sample = table.take(rows), signal[rows], np.asfortranarray(matrix[rows])
-    jumps = len(np.unique(signal, axis=0)) - 1
-    leaks = []
-    for encoding in encoder.encodings:
+    jumps, leaks = len(np.unique(signal, axis=0)) - 1, []
+    for encoding in encoder.encodings if signal.any() else []:
         first_slot = sample[:, encoder.slots[encoding.column].start]
-        explained = _explained(encoding.codes(table) if encoding.method == "category" else first_slot, signal, jumps)
-        if explained >= LEAK_SHARE and signal.any():
+        values = encoding.codes(table) if encoding.method == "category" else first_slot
+        explained, filled = _explained(values, signal, jumps), table[encoding.column].is_not_null().to_numpy()
+        # A column that an export has just gained is blank in the older rows.
+        if MIN_FILLED_ROWS <= filled.sum() < len(filled) and signal[filled].var(axis=0).mean() > signal.var() / 2:
+            explained = max(explained, _explained(values[filled], signal[filled], jumps))
+        if explained >= least:
             leaks.append(Leak([encoding.column], explained))
     return leaks
 
@@ -102,7 +109,7 @@ def _fewest_terms(columns: Array, target: Array) -> tuple[list[int], float] | No
     heaviest = tried[np.argsort(-abs(np.linalg.solve(gram, residual @ standard[:, tried])))]
     for count in range(1, min(MAX_TERMS, len(heaviest)) + 1):
         whole = known[:, heaviest[:count]].all(axis=1)
-        if whole.sum() < max(MIN_ROWS, 0.3 * len(target)):
+        if whole.sum() < min(MIN_FILLED_ROWS, len(target)):
             return None
         terms = np.column_stack([standard[whole][:, heaviest[:count]], np.ones(whole.sum())])
         explained = _share_explained(terms @ np.linalg.lstsq(terms, target[whole])[0], target[whole])
@@ -123,12 +130,12 @@ def _share_explained(predicted: Array, actual: Array) -> float:
     return float(min(shares, default=0))
 
 
-def model_leak(answers: Array, truth: Array, is_number: bool, importance: dict[str, float]) -> Leak | None:
+def model_leak(answers: Array, truth: Array, shape: str, importance: dict[str, float]) -> Leak | None:
     """Whatever the rule that gives the target away, a model that has found it is nearly perfect on held-out rows."""
     if len(truth) < MIN_ROWS:
         return None
-    explained = _share_explained(answers[:, 0], truth[:, 0]) if is_number else _share_explained(answers, truth)
-    if explained < (LEAK_SHARE_OF_NUMBER if is_number else LEAK_SHARE):
+    explained = _share_explained(answers[:, 0], truth[:, 0]) if shape == "number" else _share_explained(answers, truth)
+    if explained < {"number": LEAK_SHARE_OF_NUMBER, "classes": LEAK_SHARE_OF_MODEL}.get(shape, LEAK_SHARE):
         return None
     count = int(np.searchsorted(np.cumsum(list(importance.values())), 0.9)) + 1
     return Leak(list(importance)[: min(count, MAX_TERMS)], explained, is_exact=False)

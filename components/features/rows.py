@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from modelyard.components.features.hashing import mixed
 from modelyard.components.features.job import TableJob
 from modelyard.components.features.keys import COPY, Identity, cell_hashes, content_hashes, has_few_possible_rows
-from modelyard.components.features.splits import sides, times
+from modelyard.components.features.splits import latest_time, sides, times
 from modelyard.errors import UserError
 from modelyard.tables.handover import UNIT, save_table
 from modelyard.tables.table import Array, Table
@@ -30,6 +30,8 @@ class Summary(BaseModel):
     training: int
     held_out: int
     unlabelled: int
+    pending: int = 0
+    """The unlabelled rows that come after the last labelled one."""
     pretraining: int = 0
     population: int = 0
     duplicates_across: int = 0
@@ -99,7 +101,8 @@ def write_rows(
         pretraining=pretraining,
         population=len(population) if population else 0,
         duplicates_across=_duplicates_across(job, split) if hold_out else 0,
-        last_time=times(job, split.training).max() if job.time else None,
+        last_time=latest_time(times(job, split.training)) if job.time else None,
+        pending=_pending_rows(job, split) if job.time and unlabelled else 0,
     )
     for note in summary.notes():
         tell(note.en)
@@ -109,6 +112,11 @@ def write_rows(
     save_table(split.held_out, folder, "holdout")
     if population:
         save_table(population.sample(POPULATION_SAMPLE), folder, "population")
+
+
+def _pending_rows(job: TableJob, split: Split) -> int:
+    last = latest_time(np.concatenate([times(job, side) for side in (split.training, split.held_out) if len(side)]))
+    return int((times(job, job.table("data")) > last).sum())
 
 
 def _check_sizes(job: TableJob, split: Split, hold_out: bool) -> None:

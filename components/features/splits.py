@@ -39,6 +39,13 @@ def times(job: TableJob, table: Table) -> Array:
     return moments if undated.all() else np.where(undated, moments[~undated].min(), moments)
 
 
+def latest_time(moments: Array) -> float:
+    """The last time, apart from a few mistyped ones far in the future, after which no row would ever be new."""
+    middle, late = np.quantile(moments, [0.5, 0.95])
+    is_far = moments > late + (late - middle) / 2
+    return float(moments[~is_far].max() if is_far.sum() < MIN_FRESH_ROWS else moments.max())
+
+
 def holdout_start(job: Job, is_date: bool) -> float:
     """`holdout_from` on the scale of `times`."""
     assert job.holdout_from

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from modelyard.components.evaluation.comparison import compare
+from modelyard.components.evaluation.data_checks.column_changes import shown_number
 from modelyard.components.evaluation.data_checks.row_hashes import RowHashes
 from modelyard.components.evaluation.data_checks.sample import Column, periods_of
 from modelyard.components.evaluation.gate_policy import GatePolicy, Measures, refit_is_worse
@@ -15,7 +16,7 @@ from modelyard.components.evaluation.leaks import model_leak
 from modelyard.components.evaluation.metrics import rank_correlation, roc_curve
 from modelyard.components.features.encoder import CategoryEncoding
 from modelyard.components.features.keys import Identity, content_hashes
-from modelyard.components.features.splits import times
+from modelyard.components.features.splits import latest_time, times
 from modelyard.components.learners.model import TableModel
 from modelyard.components.learners.task import SIGNAL_CLASSES
 from modelyard.model import Loss
@@ -26,7 +27,11 @@ from modelyard.words import Words
 T = TypeVar("T", bound=TableModel)
 
 MAX_GROWTH, STRETCHES = 2, 10
-MAX_REFIT_ROWS = 10_000
+MAX_REFIT_ROWS, MIN_CLASS_ROWS = 10_000, 20
+GINI_SPREAD = 0.65
+"""Over the root of the smaller side's rows, this bounds the standard error of a Gini coefficient."""
+MIN_LEVEL_ERRORS = 8
+"""A mean counts only if it is this many standard errors above zero."""
 
 
 class TablePolicy(GatePolicy[T]):
@@ -83,10 +88,9 @@ class TablePolicy(GatePolicy[T]):
         return clusters
 
     def predictions(self, table: Table) -> list[Column]:
-        answers = self.model.raw_answers(table)
-        return [Column("prediction", "number", answers[:, 0] if answers.shape[1] == 1 else self._headline(answers))]
+        return [Column("prediction", "number", self._one_number(self.model.raw_answers(table)))]
 
-    def _headline(self, answers: Array) -> Array:
+    def _one_number(self, answers: Array) -> Array:
         task = self.model.task
         if task.shape == "classes" and task.width == 2:
             return answers[:, task.rarer_class]
@@ -106,15 +110,37 @@ class TablePolicy(GatePolicy[T]):
             return error
 
         naive_error = error_of(task.naive_answers(len(table)), allow_growth=False)
-        return Measures(
-            error_of(answers, is_number), naive_error, self._skill(table, answers, truth), np.arange(len(table))
-        )
+        skill, rows = self._skill(table, answers, truth), np.arange(len(table))
+        parts, level = self._class_skills(answers, truth), self._level(table, answers)
+        return Measures(error_of(answers, is_number), naive_error, skill, rows, parts, level)
+
+    def class_names(self) -> list[str]:
+        return []
+
+    def _class_skills(self, answers: Array, truth: Array) -> dict[str, tuple[float, float]]:
+        """Two classes of many can change places and leave the overall skill high."""
+        skills, names = {}, self.class_names()
+        for position, name in enumerate(names if len(names) > 2 else []):
+            fewer = min(truth[:, position].sum(), (1 - truth[:, position]).sum())
+            if fewer >= MIN_CLASS_ROWS:
+                gini = 2 * roc_curve(truth[:, position], answers[:, position]).area - 1
+                skills[f"the class {name!r}"] = (gini, GINI_SPREAD / fewer**0.5)
+        return skills
+
+    def _level(self, table: Table, answers: Array) -> tuple[float, float] | None:
+        if self.model.task.shape == "classes":
+            return None
+        actual = self.target(table).values
+        predicted = self._one_number(answers)
+        is_well_known = actual.mean() > MIN_LEVEL_ERRORS * actual.std() / len(actual) ** 0.5
+        has_level = actual.min() >= 0 and predicted.mean() > 0 and is_well_known
+        return (float(actual.mean()), float(predicted.mean())) if has_level else None
 
     def _skill(self, table: Table, answers: Array, truth: Array) -> Loss:
         """It looks only at the order of the predictions, which a higher or lower level leaves alone."""
         task = self.model.task
         if task.shape != "classes":
-            predicted = answers[:, 0] if task.shape == "number" else self._headline(answers)
+            predicted = self._one_number(answers)
             return rank_correlation(predicted, self.target(table).values)
         common = np.argsort(task.naive)[::-1][: 1 if task.width == 2 else SIGNAL_CLASSES]
 
@@ -127,8 +153,31 @@ class TablePolicy(GatePolicy[T]):
 
     def leaking_columns(self, table: Table) -> list[str]:
         model = self.model
-        leak = model_leak(model.raw_answers(table), self.truth(table), model.task.shape == "number", model.importance)
+        leak = model_leak(model.raw_answers(table), self.truth(table), model.task.shape, model.importance)
         return leak.columns if leak else []
+
+    def added_importance(self, champion: T) -> dict[str, float]:
+        return {name: share for name, share in self.model.importance.items() if name not in champion.importance}
+
+    def refit_departure(self, refit: T, held_out: Table) -> Words | None:
+        """Trees give every future date what they learned of the last one, so both models are asked about that date."""
+        model, moments = self.model, times(self.model.job, held_out)
+        table, name = held_out.sample(MAX_REFIT_ROWS), model.job.time or ""
+        last = held_out[name].gather(np.full(len(table), np.argmax(moments == latest_time(moments))))
+        ours, theirs = (one.raw_answers(table.with_columns(last)) for one in (model, refit))
+        own, naive = (
+            ((answers - self.truth(table)) ** 2).mean(axis=1)
+            for answers in (model.raw_answers(table), model.task.naive_answers(len(table)))
+        )
+        usual = own <= np.quantile(own, 0.9)  # The broken rows themselves must not set the bar.
+        if ((ours - theirs) ** 2).mean() <= max(naive[usual].mean() / 2, 4 * own[usual].mean()):
+            return None
+        before, after = (shown_number(self._one_number(answers).mean()) for answers in (ours, theirs))
+        return Words(
+            f"the latest values of {model.job.target!r} move the refit's mean prediction for the days ahead "
+            f"from {before} to {after}",
+            f"「{model.job.target}」の最新の値により、再学習後の今後の予測の平均が {before} から {after} に変わります",
+        )
 
     def refit_fault(self, refit: T, rows: Path) -> Words | None:
         """The refit is tried on both sides of the split, since wild labels in the latest rows can spoil either."""

@@ -91,9 +91,7 @@ def describe_training(
 
 def _leaks_in_model(model: TableModel, held_out: Table) -> list[Leak]:
     sample, task = held_out.sample(LEAK_SAMPLE), model.task
-    leak = model_leak(
-        model.raw_answers(sample), task.truth(model.labels(sample)), task.shape == "number", model.importance
-    )
+    leak = model_leak(model.raw_answers(sample), task.truth(model.labels(sample)), task.shape, model.importance)
     return [leak] if leak else []
 
 

@@ -77,7 +77,8 @@ def prepare(job: TableJob, rows: Path, table: Table, task: Task, labels: Array, 
         pretraining_rows=0,
     )
     summary = read_summary(rows)
-    found, warnings = leaks.single_column_leaks(encoder, table, matrix, signal), leaks.duplicates_across(summary)
+    least = leaks.LEAK_SHARE_OF_CLASSES if task.shape == "classes" else leaks.LEAK_SHARE
+    found, warnings = leaks.single_column_leaks(encoder, table, matrix, signal, least), leaks.duplicates_across(summary)
     formula = None if amounts is None else leaks.formula_leak(encoder, matrix, amounts)
     if formula and all(leak.columns != formula.columns for leak in found):
         found.append(formula)

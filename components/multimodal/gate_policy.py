@@ -26,7 +26,8 @@ GALLERY_SIZE, DEPTH, MAX_GALLERIES = 20, 5, 10
 
 class CatalogPolicy(GatePolicy[CatalogModel]):
     error_name = Words("share of searches missed", "検索で見つからない割合")
-    skill_name = Words("recall above chance", "偶然を上回る再現率")
+    skill_name = Words("score above chance", "偶然を上回る成績")
+    USUAL_RELABELLED_SHARE = 0.1
 
     @property
     def learned_rows(self) -> int:
@@ -75,7 +76,21 @@ class CatalogPolicy(GatePolicy[CatalogModel]):
             naive_error=lambda _: by_chance,
             skill=lambda rows: 1 - float(is_missed[rows].mean()) / by_chance,
             rows=np.flatnonzero(~np.isnan(places)),
+            parts=self._attribute_skills(table.take(held_out)) if count else {},
         )
+
+    def _attribute_skills(self, table: Table) -> dict[str, tuple[float, float]]:
+        """How far each attribute's accuracy lies above that of its commonest value, as a share of the way to 1."""
+        attributes, chances = self.model.reader.attributes, self.model.see(table, keep=True).chances
+        values, skills = attributes.numbered(listing.attribute_columns(self.model.job, table), len(table)), {}
+        for owner, name in enumerate(attributes.names):
+            is_known = values[:, owner] >= 0
+            truth = values[is_known, owner]
+            if len(truth) >= GALLERY_SIZE and (base := np.bincount(truth).max() / len(truth)) < 0.9:
+                predicted = np.where(np.array(attributes.owners) == owner, chances[is_known], -1).argmax(axis=1)
+                accuracy = (predicted == truth).mean()
+                skills[repr(name)] = ((accuracy - base) / (1 - base), 0.5 / len(truth) ** 0.5 / (1 - base))
+        return skills
 
     @property
     def weights(self) -> Files:
@@ -94,6 +109,10 @@ class CatalogPolicy(GatePolicy[CatalogModel]):
                 change = describe_change(ColumnProfile.of(before, [np.arange(len(old))], None), [now], follow_on=True)
                 if change:
                     changes.append(Words(f"in the index, {name!r} {change.en}", f"索引の「{name}」{change.ja}"))
+        added = new_items.take(~new.items["key"].is_in(old.items["key"].implode()).to_numpy())
+        photos = ColumnProfile.of(Column.read(old_items, "photo", "text"), [np.arange(len(old))], None)
+        if describe_change(photos, [Column.read(added, "photo", "text")], follow_on=True):
+            changes.append(Words("many of the new products have the same photo", "新しい商品の多くが同じ写真です"))
         if self.model.job.id and champion.job.id:
             changes.append(_photos_moved(new_items, old_items))
         return list(filter(None, changes))

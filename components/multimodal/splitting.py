@@ -8,7 +8,7 @@ import polars as pl
 from modelyard.components.features.hashing import mixed
 from modelyard.components.features.inference import column_type
 from modelyard.components.features.keys import cell_hashes
-from modelyard.components.features.splits import drawn, in_holdout_period
+from modelyard.components.features.splits import drawn, in_holdout_period, latest_time
 from modelyard.components.multimodal.job import CatalogJob
 from modelyard.components.multimodal.listing import PHOTO, PRODUCT, Listing
 from modelyard.model_format import packed, unpacked
@@ -97,7 +97,7 @@ class LearnedProducts:
     @classmethod
     def of(cls, job: CatalogJob, table: Table) -> Self:
         arrays = {"keys": np.setdiff1d(row_keys(job, table), np.zeros(1, np.uint64))}
-        return cls(packed(arrays | ({"last_time": row_times(job, table)[0].max()} if job.time else {})))
+        return cls(packed(arrays | ({"last_time": latest_time(row_times(job, table)[0])} if job.time else {})))
 
     @property
     def last_time(self) -> float | None:

@@ -78,7 +78,9 @@ class Candidate:
         """The rows, matched with the champion's. It raises `UserError` if the champion cannot read them."""
         key = champion.model.digest if champion else ""
         if key not in self._matched:
-            self._matched[key] = NewData(self.table, read_summary(self.rows).unlabelled, self._match(champion))
+            summary, holdout = read_summary(self.rows), self.held_out if isinstance(self.job.holdout, str) else None
+            unlabelled = max(0, summary.unlabelled - summary.pending)
+            self._matched[key] = NewData(self.table, unlabelled, self._match(champion), summary.pending, holdout)
         return self._matched[key]
 
     def _match(self, champion: Champion | None) -> RowMatch:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from modelyard.components.evaluation.comparison import compare
 from modelyard.components.evaluation.data_checks.checks import Finding, check_data
 from modelyard.components.evaluation.data_checks.unprofiled import check_without_profile
 from modelyard.errors import UserError, quoted
@@ -10,7 +11,7 @@ from modelyard.registry.gate.contenders import Candidate, Champion, policy_of
 from modelyard.registry.gate.verdict import Verdict, promote_command
 from modelyard.words import Words
 
-MAX_DOUBTS_IN_REASON = 3
+MAX_DOUBTS_IN_REASON, ADDED_IMPORTANCE = 3, 0.25
 
 
 def judge(candidate: Candidate, champion: Champion | None, version: int) -> Verdict:
@@ -22,12 +23,16 @@ def judge(candidate: Candidate, champion: Champion | None, version: int) -> Verd
     try:
         findings = _is_the_data_sound(candidate, champion)
         verdict = _is_the_model_good(candidate, champion, version)
+        findings += _sudden_gain(candidate, champion) if champion and not candidate.leaks else []
     except UserError as error:
         if champion is None:
             raise
         verdict = _champion_fails(candidate, champion, error, force)
     if verdict.promoted:
         verdict = _is_it_what_ships(candidate) or verdict
+    if candidate.job.refits:
+        departure = policy_of(candidate.evaluated).refit_departure(candidate.shipped, candidate.held_out)
+        findings += [Finding(departure)] if departure else []
     return _with_doubts(verdict, findings + _leaks(candidate, champion), promote_command(candidate.job.name, version))
 
 
@@ -52,10 +57,31 @@ def _is_the_data_sound(candidate: Candidate, champion: Champion | None) -> list[
     return findings + list(map(Finding, policy_of(candidate.shipped).index_changes(champion.model)))
 
 
+def _accepted(candidate: Candidate) -> set[str]:
+    return {candidate.table.find(candidate.job.column_name(name)) or name for name in candidate.job.gate.accept_leaks}
+
+
+def _sudden_gain(candidate: Candidate, champion: Champion) -> list[Finding]:
+    """A new column that halves the loss is far more often a leak than a discovery, even if it is not a clean copy."""
+    model, added = candidate.evaluated, policy_of(candidate.evaluated).added_importance(champion.model)
+    names = [name for name, share in added.items() if share >= 0.05 and name not in _accepted(candidate)]
+    if sum(added[name] for name in names) < ADDED_IMPORTANCE:
+        return []
+    table = candidate.held_out
+    paired = compare(model.loss(table), model.loss(table, of=champion.model), model.clumps(table))
+    if paired.loss + paired.margin() > paired.rival_loss / 2:
+        return []
+    losses = f"{paired.rival_loss:.3g}", f"{paired.loss:.3g}"
+    evidence = Words(
+        f"adding {quoted(names)} cuts the {model.loss_name} from {losses[0]} to {losses[1]}, which may be a leak",
+        f"{quoted(names)} の追加で損失が {losses[0]} から {losses[1]} に減っており、リークの疑いがあります",
+    )
+    return [Finding(evidence)]
+
+
 def _leaks(candidate: Candidate, champion: Champion | None) -> list[Finding]:
     """A person who promoted the champion with a leak has accepted that leak."""
-    accepted = {candidate.job.column_name(name) for name in candidate.job.gate.accept_leaks}
-    accepted = {candidate.table.find(name) or name for name in accepted}
+    accepted = _accepted(candidate)
     accepted.update(champion.profile.leaks if champion and champion.profile else [])
     return [
         Finding(
@@ -96,9 +122,10 @@ def _with_reason_to_be_worse(verdict: Verdict, candidate: Candidate, champion: C
             else policy_of(champion.model).leaking_columns(candidate.held_out)
         )
         is_leak = not set(ignored).isdisjoint(leaked)
+        has_population = "population" in candidate.job.inputs()
         names, how = quoted(ignored), command if is_leak else force
         why = Words(
-            f"{why.en}; the job now ignores {names}, "
+            f"{why.en}; the job now ignores{' (or its population lacks)' * has_population} {names}, "
             f"which the champion uses{' and which looked like a leak' * is_leak}, "
             f"so if that is intended, {how} makes this version champion",
             f"{why.ja}。チャンピオンが使う {names} をジョブが除外しています。意図したものであれば {how} で昇格します",
@@ -139,8 +166,8 @@ def _is_it_what_ships(candidate: Candidate) -> Verdict | None:
     if fault is None:
         return None
     why = Words(
-        f"the evaluated model passed, but the one that would ship {fault.en}",
-        f"評価したモデルは合格しましたが、登録するモデルは{fault.ja}",
+        f"the evaluated model passed, but the one that would ship {fault.en}; check the latest rows",
+        f"評価したモデルは合格しましたが、登録するモデルは{fault.ja}。最新の行を確認してください",
     )
     return Verdict("refused", why)
 
@@ -148,7 +175,7 @@ def _is_it_what_ships(candidate: Candidate) -> Verdict | None:
 def _with_doubts(verdict: Verdict, findings: list[Finding], command: str) -> Verdict:
     """Doubt about the data goes before any comparison, since the held-out rows are wrong in the same way."""
     warnings = [
-        Words(f"Since the champion was trained, {found.evidence.en}.", f"データの変化: {found.evidence.ja}。")
+        Words(f"Data check: {found.evidence.en}.", f"データの検査: {found.evidence.ja}。")
         for found in findings
         if found.is_new
     ]

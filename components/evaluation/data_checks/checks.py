@@ -1,12 +1,16 @@
 """Make a model's data profile, and check new data against it."""
 
-import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from modelyard.components.evaluation.comparison import compare
-from modelyard.components.evaluation.data_checks.column_changes import MIN_ROWS, SHARE_RISE, describe_change, rose
+from modelyard.components.evaluation.data_checks.column_changes import (
+    MIN_ROWS,
+    SHARE_RISE,
+    describe_change,
+    rose,
+    shown_number,
+)
 from modelyard.components.evaluation.data_checks.profile import (
     MIN_PERIOD_ROWS,
     Distribution,
@@ -16,8 +20,9 @@ from modelyard.components.evaluation.data_checks.profile import (
 )
 from modelyard.components.evaluation.data_checks.row_hashes import RowMatch
 from modelyard.components.evaluation.data_checks.sample import periods_of
+from modelyard.components.evaluation.data_checks.scores import MAX_SCORED_ROWS, describe_decline, score
 from modelyard.components.evaluation.page import percent
-from modelyard.tables.handover import UNIT
+from modelyard.components.features.splits import latest_time
 from modelyard.tables.table import Array, Table
 from modelyard.words import Words
 
@@ -26,11 +31,11 @@ if TYPE_CHECKING:
 
     Policy = GatePolicy[Any]
 
-MAX_ROWS, MAX_CELLS, MAX_SCORED_ROWS, MAX_NEW_PERIODS = 60_000, 5_000_000, 4000, 4
+MAX_ROWS, MAX_CELLS, MAX_NEW_PERIODS = 60_000, 5_000_000, 4
 IMPORTANT_SHARE = 0.02
 """Changed columns that have this much of the importance between them are a fault, and any others a warning."""
 KEPT_ROWS_SHARE, RELABELLED_SHARE, LATE_ROWS_SHARE = 0.8, 0.05, 0.02
-KEPT_SKILL_SHARE, ERROR_FACTOR, STANDARD_ERRORS = 0.6, 2.5, 2.5
+KEPT_RATE_SHARE, STUCK_CHANCE = 0.3, 1e-9
 
 
 class Finding(NamedTuple):
@@ -48,6 +53,10 @@ class NewData(NamedTuple):
     unlabelled_rows: int
     match: RowMatch
     """How they relate to the champion's rows."""
+    pending_rows: int = 0
+    """Rows without a target that come after the last one with a target. They are not among `unlabelled_rows`."""
+    holdout: Table | None = None
+    """The job's own table of held-out rows, if it has one."""
 
 
 def _sampled(rows: Array, most: int) -> Array:
@@ -58,24 +67,6 @@ def _max_rows(table: Table) -> int:
     return min(MAX_ROWS, MAX_CELLS // table.frame.width)
 
 
-def score(policy: "Policy", table: Table) -> Score | None:
-    """None if too few rows can be scored."""
-    table = table.sample(MAX_SCORED_ROWS)
-    error, naive_error, skill, rows = policy.measures(table)
-    if len(rows) < MIN_ROWS:
-        return None
-    errors, skills = (compare(measure, lambda _: 0, table[UNIT].to_numpy(), rows) for measure in (error, skill))
-    if not math.isfinite(errors.error + skills.error):
-        return None
-    return Score(
-        error=errors.loss,
-        error_se=errors.error,
-        naive_error=naive_error(rows),
-        skill=skills.loss,
-        skill_se=skills.error,
-    )
-
-
 def profile_of(policy: "Policy", data: NewData, held_out: Table | None = None) -> Profile:
     """`held_out` are rows that the policy's model has not learned, on which its error is recorded."""
     rows = _sampled(np.arange(len(data.table)), _max_rows(data.table))
@@ -84,12 +75,17 @@ def profile_of(policy: "Policy", data: NewData, held_out: Table | None = None) -
     return Profile(
         rows=len(data.table),
         unlabelled_rows=data.unlabelled_rows,
+        pending_rows=data.pending_rows,
         relabelled_share=data.match.relabelled / max(data.match.compared, 1),
-        times=[] if all_times is None else np.quantile(all_times, np.linspace(0, 1, 101), method="lower").tolist(),
+        times=[] if all_times is None else _percentiles(all_times),
         columns=profile_columns(policy.columns(table), policy.times(table), ~data.match.is_known[rows]),
         predictions={column.name: Distribution.of(column) for column in predicted},
         score=score(policy, held_out) if held_out else None,
     )
+
+
+def _percentiles(times: Array) -> list[float]:
+    return list(np.quantile(times, np.linspace(0, 1, 101), method="lower").clip(max=latest_time(times)))
 
 
 def check_data(policy: "Policy", profile: Profile, data: NewData, unused: set[str]) -> list[Finding]:
@@ -110,14 +106,26 @@ def check_data(policy: "Policy", profile: Profile, data: NewData, unused: set[st
         _lost_rows(profile, data, times),
         _blank_targets(policy, profile, data),
         _relabelled(policy, profile, data.match),
+        _stuck_target(policy, table.take(later)) if len(later) else None,
     ]
     findings = [Finding(fault) for fault in faults if fault] + _changed_columns(
         policy, profile, table, periods, others, unused
     )
-    for rows in [*periods, *others]:
-        if fault := _error_rose(policy, profile.score, score(policy, table.take(rows))):
-            return [*findings, Finding(fault)]
-    return findings
+    decline = _decline(policy, profile.score, data, periods, others) if profile.score else None
+    return [*findings, Finding(decline)] if decline else findings
+
+
+def _decline(
+    policy: "Policy", recorded: Score, data: NewData, periods: list[Array], others: list[Array]
+) -> Words | None:
+    runs = [[data.table.take(rows) for rows in periods], *([data.table.take(rows)] for rows in others)]
+    for tables in [*runs, [data.holdout]] if data.holdout else runs:
+        before = recorded
+        for now in filter(None, (score(policy, table) for table in tables)):
+            if decline := describe_decline(policy, recorded, before, now):
+                return decline
+            before = now
+    return None
 
 
 def _new_periods(profile: Profile, times: Array) -> list[Array]:
@@ -172,11 +180,48 @@ def _lost_rows(profile: Profile, data: NewData, times: Array | None) -> Words | 
         )
     shared = Words("rows in the period that the champion also covers", "チャンピオンと同じ期間の行")
     expected = max(0, int((np.array(profile.times) >= times.min()).sum()) - 1) * profile.rows // 100
-    return fewer_than_before(shared, int((times <= profile.times[-1]).sum()), expected)
+    return fewer_than_before(shared, int((times <= profile.times[-1]).sum()), expected) or _thin_period(profile, times)
+
+
+def _thin_period(profile: Profile, times: Array) -> Words | None:
+    first, recent, last = (profile.times[percentile] for percentile in (0, 90, 100))
+    if recent == last:
+        return None
+    rate = min(profile.rows / (last - first), 0.1 * profile.rows / (last - recent))
+    found, expected = int((times > last).sum()), int(rate * (latest_time(times) - last))
+    if expected < MIN_PERIOD_ROWS or found >= KEPT_RATE_SHARE * expected:
+        return None
+    return Words(
+        f"the new period has {found:,} rows, where the earlier rate would give about {expected:,}",
+        f"新しい期間の行が {found:,} 行しかありません（これまでの頻度では約 {expected:,} 行）",
+    )
+
+
+def _stuck_target(policy: "Policy", later: Table) -> Words | None:
+    """An export that is taken before the last days' labels have arrived ends in a run of zeros."""
+    target, times = policy.columns(later)[0], policy.times(later)
+    if not target.is_target or target.value_type == "text" or times is None:
+        return None
+    last = target.values[np.where(times <= latest_time(times), times, -np.inf).argmax()]
+    is_other = target.values != last
+    if not is_other.any():
+        return None
+    is_stuck = (times > times[is_other & (times <= latest_time(times))].max(initial=-np.inf)) & ~is_other
+    usual = ((~is_other & ~is_stuck).sum() + 1) / ((~is_stuck).sum() + 1)
+    if is_stuck.sum() < MIN_ROWS / 2 or usual ** is_stuck.sum() > STUCK_CHANCE:
+        return None
+    value = shown_number(last) if target.is_numeric else repr(last)
+    return Words(
+        f"{target.name!r} is {value} in every one of the latest {is_stuck.sum():,} rows",
+        f"最新の {is_stuck.sum():,} 行すべてで「{target.name}」が {value} です",
+    )
 
 
 def _blank_targets(policy: "Policy", profile: Profile, data: NewData) -> Words | None:
-    added = data.unlabelled_rows - profile.unlabelled_rows
+    # Labels after the last one are not due yet, unless no new label has come at all.
+    has_new_labels = not data.match.is_known.all()
+    added = data.unlabelled_rows + (0 if has_new_labels else data.pending_rows) - profile.unlabelled_rows
+    added -= 0 if has_new_labels else profile.pending_rows
     new_rows, old_rows = added + int((~data.match.is_known).sum()), profile.rows + profile.unlabelled_rows
     usual = profile.unlabelled_rows / old_rows
     if added < MIN_ROWS or not rose(usual, old_rows, added / new_rows, new_rows, SHARE_RISE):
@@ -198,7 +243,10 @@ def relabelled_share(match: RowMatch, usual: float = 0) -> float | None:
 
 
 def _relabelled(policy: "Policy", profile: Profile, match: RowMatch) -> Words | None:
-    share, names = relabelled_share(match, profile.relabelled_share), policy.label_columns
+    share, names = (
+        relabelled_share(match, max(profile.relabelled_share, policy.USUAL_RELABELLED_SHARE)),
+        policy.label_columns,
+    )
     if share is None:
         return None
     return Words(
@@ -206,31 +254,4 @@ def _relabelled(policy: "Policy", profile: Profile, match: RowMatch) -> Words | 
         f"({percent(share)}) that are otherwise the same as in the champion's data",
         f"チャンピオンのデータと同じ {match.compared:,} 行のうち、{match.relabelled:,} 行（{percent(share)}）で"
         f"「{'」または「'.join(names)}」が変わっています",
-    )
-
-
-def _error_rose(policy: "Policy", recorded: Score | None, now: Score | None) -> Words | None:
-    if recorded is None or now is None:
-        return None
-    lost_skill = KEPT_SKILL_SHARE * recorded.skill - now.skill
-    if lost_skill > STANDARD_ERRORS * math.hypot(now.skill_se, KEPT_SKILL_SHARE * recorded.skill_se):
-        return _worse_than_recorded(policy, policy.skill_name, now.skill, recorded.skill)
-    # Growth raises the error too, but it leaves the model far ahead of the naive guess.
-    has_lost_lead = _lead(now) < _lead(recorded) / 2
-    excess = now.error - ERROR_FACTOR * recorded.error
-    if has_lost_lead and excess > STANDARD_ERRORS * math.hypot(now.error_se, ERROR_FACTOR * recorded.error_se):
-        return _worse_than_recorded(policy, policy.error_name, now.error, recorded.error)
-    return None
-
-
-def _lead(found: Score) -> float:
-    return 1 - found.error / max(found.naive_error, 1e-12)
-
-
-def _worse_than_recorded(policy: "Policy", measure: Words, now: float, recorded: float) -> Words:
-    name = policy.model.job.answer_column
-    return Words(
-        f"the champion no longer predicts {name!r} (its {measure.en} is {now:.3g} on the new rows, "
-        f"and was {recorded:.3g})",
-        f"チャンピオンが「{name}」を予測できなくなっています（{measure.ja}が {recorded:.3g} から {now:.3g} に変化）",
     )

@@ -78,7 +78,7 @@ def _usual_step(values: list[float]) -> float:
     return sorted([0, 0, *(abs(after - before) for before, after in pairwise(values))])[-2]
 
 
-def _shown(value: float) -> str:
+def shown_number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
@@ -88,7 +88,7 @@ def _more_blanks(step: Step) -> Words | None:
         return None
     now, before = percent(step.now.blank_share), percent(usual)
     return Words(
-        f"is blank in {now} of the rows, against {before} before", f"の空欄が {before} から {now} に増えました"
+        f"is blank in {now} of the new rows, against {before} before", f"の空欄が {before} から {now} に増えました"
     )
 
 
@@ -101,11 +101,11 @@ def _one_value_took_over(step: Step) -> Words | None:
             latest = max(period.shares.get(value, 0) for period in step.before)
             least = min(SHARE_RISE - (usual - latest), TARGET_OVERWRITTEN * (1 - usual))
         if rose(usual, step.profile.overall.filled_rows, share, step.now.filled_rows, least):
-            shown = value if step.column.is_numeric else repr(value[:60])
+            written = value if step.column.is_numeric else repr(value[:60])
             now, before = percent(share), percent(usual)
             return Words(
-                f"is {shown} in {now} of the rows, against {before} before",
-                f"が {shown} である行が {before} から {now} に増えました",
+                f"is {written} in {now} of the new rows, against {before} before",
+                f"が {written} である行が {before} から {now} に増えました",
             )
     return None
 
@@ -145,8 +145,8 @@ def _shifted(step: Step) -> Words | None:
 
 def _moved(before: float, now: float) -> Words:
     return Words(
-        f"has jumped from about {_shown(before)} to about {_shown(now)}, as if its unit had changed",
-        f"の値が約 {_shown(before)} から約 {_shown(now)} に急変しました（単位が変わった可能性があります）",
+        f"has jumped from about {shown_number(before)} to about {shown_number(now)}, as if its unit had changed",
+        f"の値が約 {shown_number(before)} から約 {shown_number(now)} に急変しました（単位が変わった可能性があります）",
     )
 
 
@@ -161,7 +161,7 @@ def _outliers(step: Step) -> Words | None:
     share = len(far) / len(values)
     if not margin or len(far) < 3 or not rose(0, step.profile.overall.filled_rows, share, len(values), OUTLIER_SHARE):
         return None
-    typical, span = _shown(float(np.quantile(far, 0.5, method="lower"))), (_shown(low), _shown(high))
+    typical, span = shown_number(float(np.quantile(far, 0.5, method="lower"))), (shown_number(low), shown_number(high))
     return Words(
         f"has values such as {typical} in {percent(share)} of the rows, though it lay between {' and '.join(span)}",
         f"はこれまで {'〜'.join(span)} でしたが、{percent(share)} の行に {typical} のような値があります",

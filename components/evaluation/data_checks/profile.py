@@ -123,12 +123,17 @@ class Score(BaseModel):
     skill: float
     """It is 1 for perfect predictions and 0 for unrelated ones. Unlike the error, seasons and growth hardly move it."""
     skill_se: float
+    parts: dict[str, tuple[float, float]] = {}
+    """The skill and its standard error for each class or attribute."""
+    level: tuple[float, float] | None = None
+    """For a positive number, the mean of the labels and that of the predictions."""
 
 
 class Profile(BaseModel):
     rows: int
     """All the rows with a target, of which the distributions may describe a sample."""
     unlabelled_rows: int = 0
+    pending_rows: int = 0
     relabelled_share: float = 0
     """Of the rows that the version before also had, the share whose label had changed."""
     times: list[float] = []

@@ -8,6 +8,7 @@ from modelyard.components.evaluation.data_checks import checks
 from modelyard.components.evaluation.data_checks.checks import Finding, NewData
 from modelyard.components.evaluation.data_checks.column_changes import MIN_ROWS
 from modelyard.components.evaluation.data_checks.row_hashes import RowMatch
+from modelyard.components.evaluation.data_checks.scores import score
 from modelyard.words import Words
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ def check_without_profile(policy: "Policy", data: NewData, unused: set[str]) -> 
     lost = checks.fewer_than_before(Words("rows", "行"), len(data.table), policy.learned_rows)
     if len(learned) < MIN_ROWS:
         return [Finding(lost)] if lost else []
-    stand_in = NewData(learned, data.unlabelled_rows, RowMatch(np.ones(len(learned), bool), 0, 0))
-    profile, own = checks.profile_of(policy, stand_in), checks.score(policy, learned)
+    stand_in = NewData(learned, data.unlabelled_rows, RowMatch(np.ones(len(learned), bool), 0, 0), data.pending_rows)
+    profile, own = checks.profile_of(policy, stand_in), score(policy, learned)
     findings = [Finding(lost)] if lost else []
     if own and own.error > own.naive_error:
         name = policy.model.job.answer_column
@@ -40,5 +41,7 @@ def check_without_profile(policy: "Policy", data: NewData, unused: set[str]) -> 
             )
         )
     elif own:
-        profile.score = own.model_copy(update={"skill": IN_SAMPLE_DISCOUNT * own.skill, "error": own.naive_error})
+        profile.score = own.model_copy(
+            update={"skill": IN_SAMPLE_DISCOUNT * own.skill, "error": own.naive_error, "parts": {}}
+        )
     return findings + checks.check_data(policy, profile, data, unused)
