@@ -367,3 +367,10 @@ def test_a_rule_is_unchanged_though_the_champion_told_leading_zeros_apart(monkey
     champion = Mock(LinkerModel, job=strict, masters=Mock(rules=read_rules(strict)))
     monkeypatch.setattr(rule_check, "settle", lambda job, _: job)
     assert rule_check.check_rules(job, champion).is_empty()
+
+
+def test_a_percentage_that_lost_its_sign_is_refused_and_a_fraction_is_not():
+    encoder = encoder_of([f"{n % 40}%" for n in range(N)])
+    assert encoder.encode(table(["12%", "0.12", "250%"]))[:, 0] == pytest.approx([0.12, 0.12, 2.5])
+    with pytest.raises(UserError, match=r"row 2, column 'x'.*Write it as 12%"):
+        encoder.encode(table([0.5, 12]))

@@ -73,6 +73,14 @@ def test_one_word_in_a_long_file_tells_its_encoding(word, encoding):
     assert table_of("a.csv")["y"][131] == word
 
 
+@pytest.mark.parametrize(
+    ("words", "encoding"), [(["ﾄｳｷｮｳ", "ｵｵｻｶ"], "cp932"), (["£5", "20°C", "50 m²", "±5 µm"], "cp1252")]
+)
+def test_half_width_kana_are_told_from_the_signs_that_have_their_bytes(words, encoding):
+    Path("a.csv").write_bytes(("x,y\n" + "".join(f"1,{word}\n" for word in words) * 20).encode(encoding))
+    assert table_of("a.csv")["y"].to_list()[: len(words)] == words
+
+
 def test_rows_of_little_but_pound_signs_are_not_kana():
     Path("a.csv").write_bytes(("x,y\n" + "£1,£12\n" * 30).encode("cp1252"))
     assert table_of("a.csv")["y"][0] == "£12"

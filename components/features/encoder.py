@@ -40,6 +40,8 @@ class NumberEncoding(ColumnEncoding):
     """The unit or currency that the training rows had."""
     infinities: tuple[float, float] | None = None
     """What stands for minus and plus infinity: values beyond those of all training rows. Otherwise they are missing."""
+    percent_limit: float | None = None
+    """If the training rows had percent signs, a number beyond this has probably lost its sign."""
     blank_is_zero: bool = False
     """The training rows had "None" for zero and no empty cell, and pandas turns "None" into an empty cell."""
 
@@ -48,7 +50,16 @@ class NumberEncoding(ColumnEncoding):
         return [-self.origin] if self.blank_is_zero else super().stand_in
 
     def encode(self, table: Table) -> Array:
-        return self.slots_of(numbers_or_infinities(table, self.column, self.read_as, self.unit))
+        values = numbers_or_infinities(table, self.column, self.read_as, self.unit)
+        if self.percent_limit:
+            self._refuse_bare_percents(table, np.flatnonzero(np.isfinite(values) & (abs(values) > self.percent_limit)))
+        return self.slots_of(values)
+
+    def _refuse_bare_percents(self, table: Table, rows: Array) -> None:
+        for row, text in zip(rows.tolist(), labels(table[self.column].gather(rows)), strict=True):
+            if "%" not in (text or ""):
+                cause = f"The model learned this column in percent, and {text} without a sign would be 100 times that."
+                raise table.cell_error(self.column, row, cause, f"Write it as {text}%, or as a fraction.")
 
     def slots_of(self, values: Array) -> Array:
         if np.isinf(values).any():
@@ -238,7 +249,11 @@ class Encoder(BaseModel):
     @cached_property
     def _numbers(self) -> tuple[list[str], Array, Array, list[Encoding]]:
         """The columns of plain numbers with their slots and origins, and the other encodings."""
-        plain = {one.column: one for one in self.encodings if one.method == "number" and one.read_as == "number"}
+        plain = {
+            one.column: one
+            for one in self.encodings
+            if one.method == "number" and one.read_as == "number" and not one.percent_limit
+        }
         slots, origins = [self.slots[name].start for name in plain], [one.origin for one in plain.values()]
         others = [one for one in self.encodings if one.column not in plain]
         return list(plain), np.array(slots, int), np.array(origins)[:, None], others

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from modelyard.components.features.encoder import (
     DATE_PARTS,
@@ -172,10 +173,15 @@ def _fit_number(table: Table, name: str, read_as: ColumnType) -> Fitted | None:
         read_as=read_as,
         origin=known.min() if abs(known.min()) > 100 * np.ptp(known) else 0,
         unit=unit_of(table, name, read_as),
+        percent_limit=max(1, 3 * abs(lowest), 3 * abs(highest)) if _has_percent_signs(table[name]) else None,
         infinities=(lowest - span, highest + span),
         blank_is_zero=read_as == "band" and not np.isnan(values).any() and "None" in labels(table[name]),
     )
     return _with_gaps(encoding, encoding.slots_of(values), _number_reason(encoding, known))
+
+
+def _has_percent_signs(column: pl.Series) -> bool:
+    return column.dtype == pl.String and 2 * column.str.contains("[%％]").sum() > column.count()
 
 
 def _number_reason(encoding: NumberEncoding, known: Array) -> Words:

@@ -19,7 +19,7 @@ UNICODE_ENCODINGS = [UTF_8, "utf-16"]
 LEGACY_ENCODINGS = ["cp932", "cp1252"]
 ENCODING_FIX = "Name its encoding with `read: {encoding: ...}` or --encoding, or save it as UTF-8."
 BLOCK_BYTES = 1 << 18
-EVIDENCE_LINES = 500
+EVIDENCE_LINES, MIN_KANA = 500, 4
 
 
 def _opened(path: Path) -> IO[bytes]:
@@ -53,11 +53,12 @@ def encoding_of(path: Path, source: str, options: ReadOptions) -> str:
         preemptive_behaviour=False,
         enable_fallback=False,
     )
-    # Two-byte characters are rarely an accident. Half-width kana alone often are, since £ and ° share their bytes.
+    # Two-byte characters are rarely an accident. A few half-width kana often are, since £ and ° have their bytes.
+    kana_penalty = 1 if sum(byte > 127 for byte in set(content)) < MIN_KANA else 0.25
     ranked = sorted(
         matches,
         key=lambda one: (
-            round(one.chaos + (one.encoding == "cp932" and not one.multi_byte_usage), 2),
+            round(one.chaos + kana_penalty * (one.encoding == "cp932" and not one.multi_byte_usage), 2),
             -one.multi_byte_usage,
         ),
     )
