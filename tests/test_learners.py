@@ -192,3 +192,21 @@ def test_the_chain_tells_thresholds_apart_in_a_table_of_one_column():
     dataset = Dataset(outline, size[:, None].astype(np.float32), labels, np.arange(3000) % 5, *[nothing] * 3)
     [recipe] = [recipe for recipe in quantity_members.menu(outline, 0) if recipe.name == "chain"]
     assert task.loss(boosters.train(recipe, dataset, None, Deadline()).out_of_fold, labels[::5]) < 0.01
+
+
+def test_a_refit_under_a_time_split_counts_growth_once():
+    random, rows = np.random.default_rng(0), 1500
+    matrix = np.column_stack([np.arange(rows), random.normal(size=rows)]).astype(np.float32)
+    labels = np.exp(2 * matrix[:, 0] / rows + 0.3 * matrix[:, 1]).astype(float)
+    sizes = dict.fromkeys(["flag_slots", "other_labels", "pretraining_rows"], 0) | {
+        "dense_slots": 2,
+        "pairs_per_row": 1,
+    }
+    outline = Outline(task=Task.of("number", 1, "rmse", labels), rows=rows, folds=5, by_time=True, skewed=True, **sizes)
+    folds, nothing = np.arange(rows)[::-1] * 5 // rows, np.empty((0, 0))
+    settings = {"parameters": {"learning_rate": 0.2}, "rounds": 100, "on_logs": True, "refit": True}
+    recipe = member.BoosterRecipe(name="trees", title=("", ""), family="lightgbm", **settings)
+    trained = boosters.train(
+        recipe, Dataset(outline, matrix, labels, folds, nothing, nothing, nothing), None, Deadline()
+    )
+    assert trained.member.head(Graph(trained.graph)(matrix)).mean() == pytest.approx(labels.mean(), rel=0.03)

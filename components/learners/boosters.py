@@ -165,7 +165,11 @@ def train(recipe: BoosterRecipe, dataset: Dataset, pretrained: Path | None, dead
     elif dataset.task.metric == "rmse":
         head = unbiased(head, scores, labels)
     cost = chain_cost(shipped, *shape) if is_chain else walking_cost(shipped)
-    return Trained(Member(name=recipe.name, head=head), export(shipped, *shape), head(scores), cost, trials)
+    graph, out_of_fold = export(shipped, *shape), head(scores)
+    if recipe.refit and dataset.outline.by_time and dataset.task.metric == "rmse":
+        # The folds' shortfall includes the latest period's growth, which the refitted trees have learned already.
+        head = unbiased(view.head, in_chunks(Graph(graph), dataset.matrix[validated]), labels)
+    return Trained(Member(name=recipe.name, head=head), graph, out_of_fold, cost, trials)
 
 
 def _subset(binned: lightgbm.Dataset, rows: Array) -> lightgbm.Dataset:
