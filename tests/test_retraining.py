@@ -181,13 +181,14 @@ def test_a_person_settles_a_held_version_in_one_step_and_its_data_is_the_new_nor
     champion_of("sales")
     table = sales(8).assign(celsius=lambda rows: rows.celsius.mask(rows.day.dt.month > 6, rows.celsius * 1.8 + 32))
     assert_held(retrain(table[table.day.dt.month < 8], **SALES), "'celsius'")
-    assert modelyard.promote("shoes", 2, reason="The new sensors use °F.").action == "promote"
     client = MlflowClient(store.tracking_uri())
+    client.update_model_version("shoes", "1", client.get_model_version("shoes", "1").description + "\n\nOur own note.")
+    assert modelyard.promote("shoes", 2, reason="The new sensors use °F.").action == "promote"
     old, new = (client.get_model_version("shoes", version) for version in "12")
     assert (new.tags["modelyard.state"], new.tags["modelyard.verdict"]) == ("champion", "promoted")
     assert new.description.startswith("Champion since")
     assert "The new sensors use °F." in new.description
-    assert old.description.startswith("Replaced by version 2")
+    assert [text[:12] for text in old.description.split("\n\n")] == ["Replaced by ", "The gate's v", "Our own note"]
 
     assert retrain(table, **SALES).verdict.promoted
     modelyard.rollback("shoes", reason="August was wrong.")
