@@ -15,7 +15,7 @@ from modelyard import UserError
 from modelyard.components.learners.graph_runner import Graph
 from modelyard.components.linker import gru_training
 from modelyard.components.linker.generated_listings import listings
-from modelyard.components.linker.promise import choose_cut_off
+from modelyard.components.linker.promise import choose_cut_off, with_previous_threshold
 from modelyard.components.linker.records import read_records
 from modelyard.components.linker.rules import conflicts, match, read_rules
 from modelyard.components.linker.search import Search
@@ -316,3 +316,13 @@ def test_three_months_running_last_weeks_new_master_links(open_report):
     assert page.locator(".confidence tbody tr").count() == 12
     assert page.locator("#weeks tbody tr").count() >= 4
     assert page.locator("#rules tbody tr").count() == 1
+
+
+@pytest.mark.parametrize(("wrong_under", "cut_off"), [(0, 0.8), (0.9, 0.9), (1, None)])
+def test_the_champions_threshold_is_kept_or_raised_when_no_other_can_be_proved(wrong_under, cut_off):
+    confidences, masters, is_checked = np.linspace(0.801, 0.999, 150), np.arange(150), np.ones(150, bool)
+    right = (confidences >= wrong_under) | (masters % 2 == 0)
+    unproved = choose_cut_off(confidences, right, masters, 0.99)
+    assert unproved.cut_off is None
+    found = with_previous_threshold(unproved, 0.8, confidences, right, masters, is_checked).cut_off
+    assert found == (cut_off and pytest.approx(cut_off))

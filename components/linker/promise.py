@@ -8,7 +8,7 @@ from modelyard.components.evaluation.comparison import compare
 from modelyard.tables.table import Array
 from modelyard.words import Words
 
-CONFIDENCE = 0.9
+CONFIDENCE, MAX_RAISES = 0.9, 6
 MIN_WRONG_LINKS, MAX_CHECKED_ERROR_RATE = 3, 0.15
 LOWEST_CUT_OFF = 0.8
 """Doubtful links must not ride on the precision of the easy ones."""
@@ -30,17 +30,17 @@ class Promise(BaseModel):
     needed: int | None = None
     """About how many such records would support the promise, if more of them would."""
     inherited: bool = False
-    """Whether the cut-off is the champion's, which these records neither improve on nor speak against."""
+    """Whether the cut-off comes from the champion's, and is neither proved nor ruled out by these records."""
 
     @property
     def said(self) -> Words:
         promise = f"{self.precision:.1%}"
         if self.inherited:
             return Words(
-                f"Links are automatic from confidence {self.cut_off:.4f}, as they are for the champion. Of "
-                f"{self.checked:,} later records, that linked {self.linked:,} with {self.wrong:,} wrong. This neither "
-                f"proves nor rules out a precision of {promise}.",
-                f"チャンピオンと同じく、確信度 {self.cut_off:.4f} 以上を自動で紐付けます。"
+                f"Links are automatic from confidence {self.cut_off:.4f}, starting from the champion's cut-off. "
+                f"Of {self.checked:,} later records, that linked {self.linked:,} with {self.wrong:,} wrong. "
+                f"This neither proves nor rules out a precision of {promise}.",
+                f"チャンピオンの基準をもとに、確信度 {self.cut_off:.4f} 以上を自動で紐付けます。"
                 f"後の期間の {self.checked:,} 件では {self.linked:,} 件を紐付けて誤りは {self.wrong:,} 件で、"
                 f"適合率 {promise} の裏付けにも反証にもなりません。",
             )
@@ -71,19 +71,24 @@ class Promise(BaseModel):
 def with_previous_threshold(
     promise: Promise, previous: float, confidences: Array, right: Array, clumps: Array, is_checked: Array
 ) -> Promise:
-    """Keep the champion's threshold unless the records support a lower one or speak against it.
+    """Keep the champion's threshold unless the records support a lower one. If they speak against it, raise it.
 
     Proof takes many records, and one bad programme undoes it for months. A version that linked less for that reason
     alone would be refused, and would leave an older model linking from the very same threshold.
     """
-    if promise.cut_off is not None and promise.cut_off <= previous:
-        return promise
-    is_linked = confidences >= previous
-    judged = is_linked & is_checked
-    if misses_target(~right[is_linked], is_checked[is_linked], clumps[is_linked], promise.precision):
-        return promise
-    counts = {"checked": promise.checked, "linked": judged.sum(), "wrong": (~right[judged]).sum()}
-    return Promise(precision=promise.precision, cut_off=previous, inherited=True, **counts)
+    # Each step up halves the doubt that a link may have.
+    for steps, threshold in enumerate(1 - (1 - previous) / 2 ** np.arange(MAX_RAISES + 1)):
+        if promise.cut_off is not None and promise.cut_off <= threshold:
+            break
+        is_linked = confidences >= threshold
+        judged, errors = is_linked & is_checked, int((is_linked & is_checked & ~right).sum())
+        if steps and (errors > (1 - promise.precision) * is_linked.sum() or not judged.any()):
+            continue
+        if not misses_target(~right[is_linked], is_checked[is_linked], clumps[is_linked], promise.precision):
+            counts = {"checked": promise.checked, "linked": judged.sum(), "wrong": errors}
+            cut_off = threshold if steps else previous
+            return Promise(precision=promise.precision, cut_off=cut_off, inherited=True, **counts)
+    return promise
 
 
 def misses_target(is_wrong: Array, is_checked: Array, clumps: Array, precision: float) -> bool:
