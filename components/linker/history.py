@@ -28,7 +28,8 @@ MONTH = 30.44 * DAY
 
 class History(NamedTuple):
     records: pl.DataFrame
-    """With `master` (a position), `period`, `sampled` (one of a fair sample) and `judges` (may test the promise)."""
+    """With `master` (a position), `period`, `sampled` (one of a fair sample), `judges` (may test the promise) and
+    `is_checked` (a person or a rule made the link)."""
     matches: Matches
 
 
@@ -55,7 +56,12 @@ def read_history(job: LinkerJob, table: Table, masters: Array, rules: list[Rule]
     records = read_records(job, table)
     matches = match(rules, records)
     judges = checked[order[kept]] & ~matches.masters.astype(bool) & (records["title"] != "").to_numpy()
-    return History(pl.concat([records, about.filter(kept)], how="horizontal").with_columns(judges=judges), matches)
+    return History(
+        pl.concat([records, about.filter(kept)], how="horizontal").with_columns(
+            judges=judges, is_checked=checked[order[kept]]
+        ),
+        matches,
+    )
 
 
 def load_history(features: Path) -> pl.DataFrame:
@@ -71,5 +77,6 @@ def as_records(job: LinkerJob, names: list[str], masters: list[int]) -> pl.DataF
         "period": pl.lit(LISTED, pl.Int64),
         "sampled": False,
         "judges": False,
+        "is_checked": False,
     }
     return read_records(job, table).with_columns(**about)

@@ -33,6 +33,10 @@ class Promise(BaseModel):
     """Whether the cut-off comes from the champion's, and is neither proved nor ruled out by these records."""
 
     @property
+    def is_doubtful(self) -> bool:
+        return self.cut_off is None or self.wrong > (1 - self.precision) * self.linked
+
+    @property
     def said(self) -> Words:
         promise = f"{self.precision:.1%}"
         if self.inherited:
@@ -94,11 +98,11 @@ def with_previous_threshold(
 def misses_target(is_wrong: Array, is_checked: Array, clumps: Array, precision: float) -> bool:
     """Whether these automatic links are under the floor, or significantly under the target."""
     known_errors = is_wrong & is_checked
-    if known_errors.sum() < MIN_WRONG_LINKS:
+    # People mostly check the hardest records and the wrong links, so known errors are set against all the links.
+    if known_errors.sum() < MIN_WRONG_LINKS or known_errors.mean() <= 1 - precision:
         return False
     if is_wrong[is_checked].mean() >= MAX_CHECKED_ERROR_RATE + 1 - precision:
         return True
-    # People mostly check the hardest records, which may miss the target while the whole keeps it.
     errors = compare(lambda rows: known_errors[rows].mean(), lambda _: 1 - precision, clumps)
     return errors.clearly_worse or 1 - errors.loss < precision_floor(precision)
 

@@ -51,6 +51,8 @@ class Period(NamedTuple):
     records: pl.DataFrame
     candidates: Candidates
     examples: list[Examples]
+    omitted_links: int
+    """How many more automatic links the sample would have if it were fair to them, as it is to checked records."""
 
 
 def replay(history: pl.DataFrame, period: int, gru: Gru, master_count: int, by_time: bool, most: int) -> Period | None:
@@ -64,9 +66,11 @@ def replay(history: pl.DataFrame, period: int, gru: Gru, master_count: int, by_t
         return None
     # Checked records first: only they can support the promise.
     order = np.lexsort((mixed(np.arange(len(asked))), ~asked["judges"].to_numpy()))
+    unchecked, checked = (~asked["is_checked"]).sum(), asked["judges"].sum()
     asked = asked[np.sort(order[:most])]
+    omitted = max(0, int(unchecked * asked["judges"].sum() / max(checked, 1) - (~asked["is_checked"]).sum()))
     candidates, _ = find_candidates(asked, Index.of(known, master_count), gru)
-    return Period(asked, candidates, _examples(asked, candidates, period)) if len(candidates.records) else None
+    return Period(asked, candidates, _examples(asked, candidates, period), omitted) if len(candidates.records) else None
 
 
 def _examples(records: pl.DataFrame, candidates: Candidates, seed: int) -> list[Examples]:
@@ -109,10 +113,12 @@ def train_ranker(periods: list[Period], job: LinkerJob, deadline: Deadline) -> t
     judged = [(np.empty(0), np.empty(0, bool), np.empty(0, np.int64), np.empty(0, bool))]
     for count in range(max(1, len(periods) - JUDGED_PERIODS), len(periods)):
         ranker = Graph(_fit(periods[:count], job.seed, deadline.share(1 / (len(periods) + 2 - count))))
-        records, candidates, _ = periods[count]
+        records, candidates, _, omitted = periods[count]
         ranked, truth = rank(ranker, candidates, len(records)), records["master"].to_numpy()
         is_right, clumps = ranked.masters[:, 0] == truth, truth * PERIODS + count
         judged.append((ranked.confidences[:, 0], is_right, clumps, records["judges"].to_numpy()))
+        # Unchecked links never count as right. They only tell how many links the known errors are among.
+        judged.append((np.ones(omitted), np.zeros(omitted, bool), np.arange(omitted), np.zeros(omitted, bool)))
     confidences, right, clumps, is_checked = map(np.concatenate, zip(*judged, strict=True))
     promise = choose_cut_off(confidences[is_checked], right[is_checked], clumps[is_checked], job.precision)
     if job.previous_threshold:

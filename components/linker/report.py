@@ -66,7 +66,7 @@ def _leaks(job: LinkerJob, training: Table) -> list[Leak]:
 
 
 def _warnings(job: LinkerJob, model: LinkerModel, figures: Figures, own: Array) -> list[Words]:
-    warnings = [model.promise.said] if model.promise.cut_off is None else []
+    warnings = [model.promise.said] if model.promise.is_doubtful else []
     precision = figures.automatic(figures.missed).precision
     if precision is not None and precision < job.precision:
         found, target = f"{precision:.1%}", f"{job.precision:.1%}"
