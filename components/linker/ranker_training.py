@@ -66,9 +66,9 @@ def replay(history: pl.DataFrame, period: int, gru: Gru, master_count: int, by_t
         return None
     # Checked records first: only they can support the promise.
     order = np.lexsort((mixed(np.arange(len(asked))), ~asked["judges"].to_numpy()))
-    unchecked, checked = (~asked["is_checked"]).sum(), asked["judges"].sum()
-    asked = asked[np.sort(order[:most])]
-    omitted = max(0, int(unchecked * asked["judges"].sum() / max(checked, 1) - (~asked["is_checked"]).sum()))
+    kept, unchecked, judges = np.sort(order[:most]), ~asked["is_checked"].to_numpy(), asked["judges"].to_numpy()
+    omitted = max(0, int(unchecked.sum() * judges[kept].sum() / max(judges.sum(), 1) - unchecked[kept].sum()))
+    asked = asked[kept]
     candidates, _ = find_candidates(asked, Index.of(known, master_count), gru)
     return Period(asked, candidates, _examples(asked, candidates, period), omitted) if len(candidates.records) else None
 
