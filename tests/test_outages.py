@@ -5,6 +5,7 @@ import errno
 import http.server
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -48,7 +49,9 @@ def test_a_registry_that_is_down_is_told_from_one_that_refuses(registry_that_ans
     async def endpoint(request):
         modelyard.export_edits("shoes")
 
-    assert asyncio.run(web.answering(endpoint)(None)).status_code == reply
+    # Once a browser test has run, Playwright holds this thread's event loop.
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(asyncio.run, web.answering(endpoint)(None)).result().status_code == reply
 
 
 def test_a_locked_local_registry_is_an_outage():
